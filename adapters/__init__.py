@@ -1,0 +1,1 @@
+"""One folder for each real system: its drivers, readers and mutants."""

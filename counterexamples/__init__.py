@@ -1,0 +1,1 @@
+"""Minimal traces. Each is a regression test."""

@@ -1,0 +1,186 @@
+"""The model interface: a contract, written as a small state machine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
+
+S = TypeVar("S", bound=Hashable)
+
+Claim = Literal[
+    "legal internal states",
+    "deterministic decisions",
+    "composition safety",
+    "recovery progress",
+    "base/head agreement",
+    "test sensitivity",
+    "user-visible continuity",
+    "business-error containment",
+    "recovery basis",
+]
+
+
+class Action:
+    """What an actor asks of the target: `Action("renew", "a", todo="todo 1", ttl=60)`.
+
+    The driver's method named `verb` gets the arguments as keywords, in the actor's own process.
+    An argument is a string, a number, a bool, None, or a tuple of those; tuples arrive as lists.
+    """
+
+    __slots__ = ("_key", "actor", "args", "verb")
+
+    def __init__(self, verb: str, actor: str = "a", /, **args: Any) -> None:
+        self.verb, self.actor, self.args = verb, actor, args
+        self._key = (verb, actor, *sorted(args.items()))
+
+    def __getitem__(self, name: str) -> Any:
+        return self.args[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self.args.get(name, default)
+
+    def but(self, verb: str | None = None, actor: str | None = None, /, **args: Any) -> Action:
+        """A copy with some parts changed."""
+        return Action(verb or self.verb, actor or self.actor, **(self.args | args))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Action) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __str__(self) -> str:
+        return f"{self.verb}({', '.join(f'{name}={value}' for name, value in self.args.items())})"
+
+    def __repr__(self) -> str:
+        return f"{self.actor}: {self}"
+
+
+class Rule(NamedTuple):
+    """One sentence of the contract. A finding names the rule that the target broke.
+
+    The search runs every verb under every rule that can decide it, and a known finding matches by
+    rule. So give each distinct reason a rule of its own.
+    """
+
+    name: str
+    source: str = ""
+    """The document that makes the promise."""
+    since: str = ""
+    """The first release that it holds for, where the contract changed on purpose."""
+    left_open: bool = False
+    """The documents are silent, so the model allows each reasonable outcome."""
+    claim: Claim = "composition safety"
+    """The claim of a qualification report that this rule is evidence for."""
+
+
+class Outcome(NamedTuple, Generic[S]):
+    """One allowed result of an atomic step.
+
+    `reply` is a pattern. A dict in it ignores keys that it doesn't name, and may hold `ANY` and `OneOf`.
+    With `then`, the action is not over: `Model.step` gets `then` next, and `reply` is unused. A crash
+    can end the action there, and rivals can act in between.
+    """
+
+    state: S
+    reply: Any = None
+    rule: Rule = Rule("the target does what the model allows")
+    then: Action | None = None
+
+
+class Transition(NamedTuple, Generic[S]):
+    """One atomic step, as a `sometimes` property sees it."""
+
+    before: S
+    action: Action
+    after: S
+    reply: Any
+    rule: Rule
+
+
+class Eventually(NamedTuple):
+    """What must hold once faults stop and `Model.recover` has run its course."""
+
+    done: Callable[[Any], bool]
+    assuming: str
+    gate: Callable[[Any], str | None] = lambda state: None
+    """Names the gate at which unfinished work may stand. That is an unmet assumption, never progress."""
+
+
+class Model(ABC, Generic[S]):
+    """A contract. Every method is pure, and states are frozen and hashable.
+
+    Only the first four methods are required. Make a model with parameters a frozen dataclass:
+    equal models share one plan.
+    """
+
+    bounds: str = ""
+    leaves_out: Sequence[str] = ()
+    rules: Sequence[Rule] = ()
+    interchangeable: Sequence[str] = ()
+    """Names, such as two agents', that may be swapped throughout a state without changing its meaning."""
+    always: Mapping[str, Callable[[Any], bool]] = {}
+    sometimes: Mapping[str, Callable[[Transition[Any]], bool]] = {}
+    """Situations that a run must reach, or it is inconclusive."""
+    eventually: Mapping[str, Eventually] = {}
+    recovery_steps: int = 20
+    """How many actions `recover` may take."""
+
+    @abstractmethod
+    def initial(self) -> S:
+        """The state that the driver's `setup` leaves."""
+
+    @abstractmethod
+    def actions(self, state: S) -> Iterable[Action]:
+        """The actions worth trying, in a fixed order, with those that must be refused."""
+
+    @abstractmethod
+    def step(self, state: S, request: Action) -> Iterable[Outcome[S]]:
+        """Every allowed outcome, the usual one first.
+
+        Any request can arrive in any state, since a fault delays or repeats it. No outcome means that
+        the request waits for another action to go on.
+        """
+
+    @abstractmethod
+    def view(self, state: S) -> Any:
+        """What the reader must return: JSON data, matched in full. It may hold `ANY` and `OneOf`."""
+
+    def bind(self, state: S, action: Action) -> Action | None:
+        """Turn an action's labels, such as "the proof that a last held", into the request that is sent.
+
+        Labels keep their meaning when a trace loses steps. Return None where one names nothing.
+        """
+        return action
+
+    def background(self, state: S) -> Iterable[S]:
+        """The states that one unprompted step of the target can lead to."""
+        return ()
+
+    def deadlines(self, state: S) -> Mapping[str, int]:
+        """Seconds from now to each deadline, by label. `lease-expiry` moves the clock around these."""
+        return {}
+
+    def elapse(self, state: S, seconds: int) -> S:
+        """The state after time has passed."""
+        return state
+
+    def crashed(self, state: S, actor: str | None) -> S:
+        """The state once an actor's process has died, or every process if `actor` is None."""
+        return state
+
+    def unsure(self, request: Action, reply: Any) -> bool:
+        """Whether a reply says nothing of the outcome. It is asked only when a fault touched the request."""
+        return isinstance(reply, dict) and "unknown" in reply
+
+    def retry(self, state: S, request: Action) -> Action | None:
+        """The request that a caller sends after `request` went unanswered, if any."""
+        return request
+
+    def recover(self, state: S) -> Action | None:
+        """The fair schedule that ends each trace, after the retries: its next action, or None at its end.
+
+        `Action("clock", seconds=N)` lets time pass.
+        """
+        return None

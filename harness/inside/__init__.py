@@ -1,0 +1,1 @@
+"""Scripts that run beside the target. They need only the standard library."""

@@ -1,0 +1,74 @@
+"""Runs a command, and leaves nothing of it behind once standard input closes.
+
+That happens however the harness ends, even by SIGKILL. As a child subreaper the guardian inherits every
+orphan, so a daemon that starts its own session is still found, and is reaped at once when it dies.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+PR_SET_CHILD_SUBREAPER = 36
+
+
+def descendants(pid: int) -> list[int]:
+    """Every process below `pid`, parents first."""
+    found = [pid]
+    for parent in found:
+        with suppress(OSError):
+            for thread in os.listdir(f"/proc/{parent}/task"):
+                with suppress(OSError), open(f"/proc/{parent}/task/{thread}/children", "rb", 0) as children:
+                    found += map(int, children.read().split())
+    return found[1:]
+
+
+def kill_descendants(pid: int, spare: frozenset[int] = frozenset()) -> None:
+    """Kill everything below `pid` but `spare`, and wait until it is reaped: a zombie still owns pid locks."""
+    while victims := [victim for victim in descendants(pid) if victim not in spare]:
+        # Stopped first, so that none sees another die and cleans up after it.
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for victim in victims:
+                with suppress(ProcessLookupError):
+                    os.kill(victim, number)
+        time.sleep(0.0003)
+
+
+def reap(*_: object) -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+
+
+def main() -> None:
+    orders = json.loads(sys.stdin.readline())
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    signal.signal(signal.SIGCHLD, reap)
+    try:
+        # Each later line is a command to start, as keywords of Popen.
+        while line := sys.stdin.readline():
+            start = json.loads(line)
+            try:
+                print(subprocess.Popen(stdin=subprocess.DEVNULL, stdout=2, **start).pid, flush=True)
+            except OSError as error:
+                print(error, flush=True)
+            for descriptor in start.get("pass_fds", ()):
+                os.close(descriptor)
+    finally:
+        kill_descendants(os.getpid())
+        if orders["finally"]:
+            subprocess.run(orders["finally"], input=orders["input"].encode(), check=False)
+        shutil.rmtree(orders["folder"], ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""A real PostgreSQL: its server, its rows and its wire."""

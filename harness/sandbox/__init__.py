@@ -1,0 +1,1 @@
+"""The real processes, files and connections of one target."""

@@ -1,0 +1,1 @@
+"""A small store for agent runs, on File, SQLite and PostgreSQL."""
