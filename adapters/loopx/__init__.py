@@ -1,0 +1,46 @@
+"""LoopX, driven through its own command line and its own Node daemon. These settings serve every adapter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from packaging.version import Version
+
+from aftercrash import Adapter, Program, Store, Subject, Target
+
+TARGET = Target("loopx", "loopx", pin="2.1.1", programs=[Program("node", "22.22.3", "nodejs 24.*")])
+
+DOWNTIME = 11
+"""LoopX respects a lock file that a crash left empty until it is ten seconds old."""
+
+GOAL_LOCK = "*/maintenance.ts-effect.lock"
+
+SCRATCH = ("*.lock", "*.lock.*", "*.tmp", "*-shm")
+
+SUPPLIES = (
+    "the clock that Python's datetime.now() and Node's new Date() read",
+    "one long-lived process for many commands, which builds its parsers and scans LoopX's sources once",
+)
+SEEDED_GOAL = (
+    "a goal whose first commit, writer fence and provider selector are written by a fixture",
+    "on PostgreSQL, the connection factory that a service would supply, backed by psycopg",
+)
+
+
+def adapter(driver: str, read: Callable[[Store], Any], supplies: Sequence[str] = (), **more: Any) -> Adapter:
+    """An adapter for a driver in this folder. `more` replaces or adds settings."""
+    settings: dict[str, Any] = {"keeps": "nothing", "scratch": SCRATCH, "random_names": (r"todo_[0-9a-f]+",)}
+    return Adapter(
+        Path(__file__).with_name(driver), read, TARGET, supplies=(*SUPPLIES, *supplies), **settings | more
+    )
+
+
+def unsupported(subject: Subject) -> str | None:
+    """Why a seeded goal can't be driven, if it can't."""
+    if subject.release < Version("1.1.0"):
+        return "lease commands reach the authority store only from 1.1.0"
+    if subject.backend == "postgresql" and subject.release < Version("2.0.0"):
+        return "the command line accepts PostgreSQL as its authority only from 2.0.0"
+    return None
