@@ -1,1 +1,4 @@
-"""A small store for agent runs, on File, SQLite and PostgreSQL."""
+"""A small store for agent runs that meets the run-store and completion-ledger contracts.
+
+It is the harness's worked example, and shares no code with the models that judge it.
+"""

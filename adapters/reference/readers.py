@@ -1,0 +1,63 @@
+"""Reads the reference store's files and tables, without its help."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from typing import Any, NamedTuple
+
+from aftercrash import Store
+
+from .shapes import INBOX, RUN, json_lines, shown_event
+
+
+class Stored(NamedTuple):
+    documents: dict[str, Any]
+    records: list[dict[str, Any]]
+
+    def under(self, prefix: str) -> dict[str, Any]:
+        return {
+            key.removeprefix(prefix): value for key, value in self.documents.items() if key.startswith(prefix)
+        }
+
+
+def _stored(store: Store) -> Stored:
+    if store.backend == "file":
+        return _replayed((store.path / RUN / "log").read_bytes())
+    with store.sqlite(f"{RUN}/store.sqlite") if store.backend == "sqlite" else store.postgres() as database:
+        documents = database.execute("SELECT key, body FROM documents").fetchall()
+        records = database.execute("SELECT body FROM records ORDER BY sequence").fetchall()
+    return Stored({key: json.loads(body) for key, body in documents}, [json.loads(row[0]) for row in records])
+
+
+def _replayed(log: bytes) -> Stored:
+    """A line that fails its checksum is no commit."""
+    documents: dict[str, Any] = {}
+    records = []
+    for line in log.splitlines(keepends=True):
+        checksum, _, body = line.partition(b" ")
+        if body and checksum == b"%08x" % zlib.crc32(body):
+            commit = json.loads(body)
+            documents |= commit["documents"]
+            records += commit["records"]
+    return Stored({key: value for key, value in documents.items() if value is not None}, records)
+
+
+def state(store: Store) -> Any:
+    stored = _stored(store)
+    return {
+        "revision": stored.documents.get("head", {}).get("sequence", 0),
+        "status": stored.documents.get("state", {}).get("status", "created"),
+        "receipts": {id: receipt["sequence"] for id, receipt in stored.under("receipt/").items()},
+    }
+
+
+def events(store: Store) -> Any:
+    stored = _stored(store)
+    return {
+        "state": {
+            name: count for name, count in stored.documents.get("state", {}).items() if name != "status"
+        },
+        "events": [shown_event(record, store.path / RUN / "blobs") for record in stored.records],
+        "consumed": list(dict.fromkeys(json_lines(store.world / INBOX))),
+    }

@@ -1,0 +1,40 @@
+"""Names and shapes that the drivers and the readers agree on."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+RUN = "run-1"
+INBOX = "inbox.jsonl"
+CHARGES = "charges.jsonl"
+LARGE_TEXT = "output " * 200
+
+
+def json_lines(path: Path) -> list[Any]:
+    """The lines of a file that parse, if it is there."""
+    found = []
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        with suppress(ValueError):
+            found.append(json.loads(line))
+    return found
+
+
+def add_line(path: Path, value: Any) -> None:
+    with path.open("a") as file:
+        file.write(json.dumps(value) + "\n")
+
+
+def is_intact(blob: Path) -> bool:
+    return blob.exists() and hashlib.sha256(blob.read_bytes()).hexdigest() == blob.name
+
+
+def shown_event(record: dict[str, Any], blobs: Path) -> dict[str, Any]:
+    content = "inline"
+    if reference := record.get("payload_ref"):
+        content = "by reference" if is_intact(blobs / reference) else "a broken reference"
+    names = ("id", "sequence", "type", "schema_version", "producer", "occurred_at")
+    return {name: record[name] for name in names} | {"content": content}

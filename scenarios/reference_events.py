@@ -1,0 +1,15 @@
+"""The event stream, catch-up and the outbox on the reference store."""
+
+from aftercrash import Scenario
+from aftercrash.adapters.reference import adapter, readers
+from aftercrash.model.events import Events
+from aftercrash.scenario import BACKENDS
+
+scenario = Scenario(
+    "reference.events",
+    Events(),
+    adapter("events", readers.events, supplies=["the outbox's consumer, as a file of delivered ids"]),
+    about="Events commit with their state, never change, and reach a consumer.",
+    backends=BACKENDS,
+    faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
+)

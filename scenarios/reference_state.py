@@ -1,0 +1,15 @@
+"""Compare-and-swap on the reference store."""
+
+from aftercrash import Scenario
+from aftercrash.adapters.reference import adapter, readers
+from aftercrash.model.run_state import RunState
+from aftercrash.scenario import BACKENDS
+
+scenario = Scenario(
+    "reference.state",
+    RunState(),
+    adapter("state", readers.state),
+    about="A run's state changes only by compare-and-swap.",
+    backends=BACKENDS,
+    faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
+)
