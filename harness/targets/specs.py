@@ -1,0 +1,145 @@
+"""What each form of `--target` means."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from aftercrash import cache
+from aftercrash.adapter import Target
+from aftercrash.cache import Say
+from aftercrash.errors import HarnessError
+from aftercrash.targets import environments, files, git
+from aftercrash.targets.environments import Copy
+
+
+def resolve(target: Target, spec: str, say: Say) -> Copy:
+    shown, path = cache.without_secrets(spec), Path(os.path.abspath(os.path.expanduser(spec)))
+    if not spec:
+        return release(target, target.pin, say) if target.pin else current(target, say)
+    if spec.startswith("git+"):
+        return folder(target, git.from_url(spec), shown, say)
+    if spec.startswith("file://"):
+        return resolve(target, unquote(urlsplit(spec).path), say)
+    if python := interpreter_at(spec):
+        return interpreter(target, python)
+    if os.path.isdir(path):
+        if target.pin and files.is_named(target, spec):
+            raise HarnessError(f"{spec} could mean two things: write ./{spec} or {spec}=={target.pin}")
+        return folder(target, path.resolve(), shown, say)
+    if os.path.isfile(path):
+        return archive(target, path, shown, say)
+    with suppress(InvalidRequirement):
+        # Any other name is refused: a mistyped branch must not install a stranger's package.
+        if files.is_named(target, (wanted := Requirement(spec)).name):
+            return resolve(target, wanted.url, say) if wanted.url else requirement(target, wanted, say)
+    is_version = files.as_version(spec)
+    if not (is_version and re.match(r"\d+\.", spec)) and (tree := git.from_here(spec)):
+        return folder(target, tree, shown, say)
+    if is_version:
+        return release(target, spec, say)
+    raise HarnessError(
+        f"the target {shown} is not a release of {target.name}, a folder, a wheel, a Python interpreter, "
+        f"git+URL@REF or a git ref here. For a release, write {target.name}=={target.pin or 'VERSION'}"
+    )
+
+
+def interpreter_at(spec: str) -> str | None:
+    """The interpreter that a path or a command names. Links stay, since they make a virtual environment."""
+    path = os.path.abspath(os.path.expanduser(spec))
+    if os.path.isfile(f"{path}/pyvenv.cfg"):
+        return f"{path}/bin/python"
+    if re.fullmatch(r"(python|pypy)[\d.]*t?", os.path.basename(path)):
+        return path if os.path.isfile(path) else None if os.path.isdir(path) else shutil.which(spec)
+    return None
+
+
+def release(target: Target, version: str, say: Say) -> Copy:
+    return requirement(target, Requirement(f"{target.name}=={version}"), say)
+
+
+def requirement(target: Target, wanted: Requirement, say: Say) -> Copy:
+    exact = [each.version for each in wanted.specifier if each.operator == "==" and "*" not in each.version]
+    version = str(
+        Version(exact[0] if len(wanted.specifier) == len(exact) == 1 else environments.newest(str(wanted)))
+    )
+    extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
+    return environments.environment(target, f"{target.name}{extras}=={version}", version, say)
+
+
+def archive(target: Target, path: Path, shown: str, say: Say) -> Copy:
+    if path.name.endswith((".tar.gz", ".zip")):
+        path = environments.wheel_of(path, shown, say)
+    try:
+        version = str(parse_wheel_filename(path.name)[1])
+    except InvalidWheelFilename:
+        raise HarnessError(f"{shown} is not a wheel, a source archive or a Python interpreter") from None
+    return environments.environment(target, str(path), version, say, content=files.digest(path))
+
+
+def folder(target: Target, path: Path, shown: str, say: Say) -> Copy:
+    package = files.package_in(path, target)
+    if files.is_project(path):
+        name = files.settings_of(path).get("project", {}).get("name")
+        if package is None and name and not files.is_named(target, str(name)):
+            raise HarnessError(f"{shown} is the project {name}, and this scenario drives {target.name}")
+        return archive(target, environments.wheel_of(path, shown, say), shown, say)
+    if (path / "__init__.py").is_file() and (
+        package is None or package.is_file() or path.name == target.package
+    ):
+        package = path
+    if package is None:
+        raise HarnessError(f"{shown} is not a project, and holds no package named {target.package}")
+    return bare(target, package, shown, say)
+
+
+def bare(target: Target, package: Path, shown: str, say: Say) -> Copy:
+    """A package with nothing to say what it depends on. Its release says, or else the pinned one."""
+    version = files.stated_version(package, target)
+    if target.pin is None:
+        base = Copy(sys.executable, "", "", "")
+    elif version is None:
+        say(f"{shown} states no version, so it is judged by the contract of {target.name} {target.pin}")
+        version, base = f"{target.pin}+unknown", release(target, target.pin, say)
+    else:
+        try:
+            base = release(target, Version(version).public, say)
+        except HarnessError:
+            say(
+                f"{target.name} {version} can't be installed, so {shown} gets the dependencies of {target.pin}"
+            )
+            base = release(target, target.pin, say)
+    return environments.overlay(target, package, version or "0", base)
+
+
+def interpreter(target: Target, python: str, first: tuple[str, ...] = ()) -> Copy:
+    package, recorded = environments.probe(python, target, first)
+    if package is None:
+        raise HarnessError(f"{python} can't import {target.package}: install it there, or use --target")
+    # The record of an editable install dates from the day of the install, and one elsewhere is another copy's.
+    ahead = any(package.is_relative_to(each) for each in first)
+    version = files.stated_version(package, target) or (None if ahead else files.as_version(recorded))
+    return Copy(python, str(package), version or "0", files.digest(package), first)
+
+
+def current(target: Target, say: Say) -> Copy:
+    """What this interpreter has. The current folder counts only when it has no copy at all."""
+    try:
+        return interpreter(target, sys.executable, python_path())
+    except HarnessError:
+        if (package := files.package_in(Path.cwd(), target)) is None:
+            raise
+    return bare(target, package, str(package), say)
+
+
+def python_path() -> tuple[str, ...]:
+    return tuple(map(os.path.realpath, filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))))
