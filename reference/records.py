@@ -74,8 +74,8 @@ def commit(
     for draft in drafts:
         sequence += 1
         changes[f"receipt/{draft.id}"] = {"sequence": sequence, "fingerprint": _fingerprint(draft)}
-        by_reference: Json = {"payload": {}, "payload_ref": payload_ref} if payload_ref else {}
-        records.append(draft.model_dump() | {"sequence": sequence} | by_reference)
+        record = draft.model_dump() | {"sequence": sequence, "payload_ref": payload_ref}
+        records.append(record | {"payload": {}} if payload_ref else record)
     changes["head"] = {"sequence": sequence}
     storage.write(changes, records)
     return sequence

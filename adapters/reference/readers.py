@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import json
 import zlib
+from collections import Counter
 from typing import Any, NamedTuple
 
 from aftercrash import Store
 
-from .shapes import INBOX, RUN, json_lines, shown_event
+from .shapes import (
+    CHARGES,
+    INBOX,
+    RUN,
+    SHOWN_DIGITS,
+    TRACES,
+    is_intact,
+    json_lines,
+    shown_artifact,
+    shown_event,
+    shown_record,
+)
 
 
 class Stored(NamedTuple):
@@ -61,3 +73,37 @@ def events(store: Store) -> Any:
         "events": [shown_event(record, store.path / RUN / "blobs") for record in stored.records],
         "consumed": list(dict.fromkeys(json_lines(store.world / INBOX))),
     }
+
+
+def checkpoint(store: Store) -> Any:
+    stored = _stored(store)
+    state = stored.documents.get("state", {})
+    spans = json_lines(store.path / RUN / TRACES)
+    return {
+        "state": state.get("plan", {}) | {"ledger": stored.documents.get("ledger", {})},
+        "ended": "ended_at" in state,
+        "checkpoints": {
+            id: saved["plan"] | {"ledger": saved["ledger"]}
+            for id, saved in stored.under("checkpoint/").items()
+        },
+        "charges": dict(Counter(json_lines(store.world / CHARGES))),
+        "spans without their ids": sum(
+            not (span.get("run_id") == RUN and span.get("attempt_id") and span.get("step_id"))
+            for span in spans
+        ),
+    }
+
+
+def artifacts(store: Store) -> Any:
+    stored = _stored(store)
+    created = [record for record in stored.records if record["type"] == "artifact.created"]
+    blobs = [blob for blob in (store.path / RUN / "blobs").iterdir() if blob.suffix != ".tmp"]
+    return {
+        "artifacts": {ref: shown_artifact(artifact) for ref, artifact in stored.under("artifact/").items()},
+        "announced": [ref for record in created for ref in record["payload"]["refs"]],
+        "bytes": {blob.name[:SHOWN_DIGITS]: "intact" if is_intact(blob) else "damaged" for blob in blobs},
+    }
+
+
+def ledger(store: Store) -> Any:
+    return [shown_record(record) for record in _stored(store).records]

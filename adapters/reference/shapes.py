@@ -11,7 +11,9 @@ from typing import Any
 RUN = "run-1"
 INBOX = "inbox.jsonl"
 CHARGES = "charges.jsonl"
+TRACES = "traces.jsonl"
 LARGE_TEXT = "output " * 200
+SHOWN_DIGITS = 12
 
 
 def json_lines(path: Path) -> list[Any]:
@@ -38,3 +40,12 @@ def shown_event(record: dict[str, Any], blobs: Path) -> dict[str, Any]:
         content = "by reference" if is_intact(blobs / reference) else "a broken reference"
     names = ("id", "sequence", "type", "schema_version", "producer", "occurred_at")
     return {name: record[name] for name in names} | {"content": content}
+
+
+def shown_record(record: dict[str, Any]) -> dict[str, Any]:
+    return {name: record[name] for name in ("id", "sequence", "producer", "type", "payload")}
+
+
+def shown_artifact(artifact: dict[str, Any]) -> dict[str, Any]:
+    shown = {name: value for name, value in artifact.items() if name != "due_at"}
+    return shown | {"digest": artifact["digest"][:SHOWN_DIGITS]}

@@ -1,0 +1,1 @@
+"""The completion ledger: typed facts, one write boundary and one logical view."""

@@ -1,0 +1,15 @@
+"""Artifacts and their retention on the reference store."""
+
+from aftercrash import Scenario
+from aftercrash.adapters.reference import adapter, readers
+from aftercrash.model.artifacts import MEDIA_TYPES, Artifacts
+from aftercrash.scenario import BACKENDS, FAULTS
+
+scenario = Scenario(
+    "reference.artifacts",
+    Artifacts(patch_lifetime=600, report_lifetime=7200),
+    adapter("artifacts", readers.artifacts, media_types=MEDIA_TYPES),
+    about="Artifacts match their digests, and answer 'expired' once cleaned up.",
+    backends=BACKENDS,
+    faults=FAULTS,
+)
