@@ -17,7 +17,7 @@ DOWNTIME = 11
 
 GOAL_LOCK = "*/maintenance.ts-effect.lock"
 
-SCRATCH = ("*.lock", "*.lock.*", "*.tmp", "*-shm")
+SCRATCH = ("*.lock", "*.lock.*", "*.tmp", "*.tmp-*", "*-shm")
 
 SUPPLIES = (
     "the clock that Python's datetime.now() and Node's new Date() read",

@@ -24,6 +24,10 @@ UNSURE = (
     "outcome_unknown",
     "lock_timeout",
     "lock timed out",
+    "lock_acquire_timeout",
+    "recovery_required",
+    "readback_required",
+    "provider_revision_mismatch",
     "_unavailable",
     "provider_open_failed",
     "provider_transaction_failed",
@@ -65,8 +69,6 @@ def preload(ctx: Context, modules: Iterable[str] = ()) -> None:
         LOOPX_EFFECT_RUNTIME_IDLE_MS=str(2**31 - 1),
         NODE_OPTIONS=f"--import={Path(__file__).with_name('node').joinpath('preload.mjs').as_uri()}",
         NODE_COMPILE_CACHE=str(ctx.cache / "node"),
-        # One thread makes the order of Node's file operations repeatable.
-        UV_THREADPOOL_SIZE="1",
         AFTERCRASH_CLOCK=str(ctx.clock),
     )
     if ctx.backend == "postgresql":
@@ -119,9 +121,13 @@ def cli(ctx: Context, *words: object, **options: object) -> dict[str, Any]:
 
 def failure(payload: dict[str, Any]) -> dict[str, Any]:
     """The reply for a command that printed `ok: false`: a refusal, or an unknown outcome."""
-    code = payload.get("error_code") or payload.get("reason_code") or "no code"
+    code = (
+        payload.get("error_code") or payload.get("reason_code") or payload.get("conflict_kind") or "no code"
+    )
     detail = str(payload.get("error") or payload.get("reason") or "")
-    if any(word in f"{code} {detail}" for word in UNSURE):
+    if any(
+        word in f"{payload.get('status')} {payload.get('conflict_kind')} {code} {detail}" for word in UNSURE
+    ):
         return {"unknown": code, "detail": detail}
     return {"ok": False, "error": code, "detail": detail}
 

@@ -11,6 +11,7 @@ export function createEffectRuntimeHandlers(context) {
     ...loopxHandlers(context),
     ["aftercrash.clock", () => new Date().getTime() / 1000],
     ["aftercrash.seed", seed],
+    ["aftercrash.direct", async (options) => (await import("./direct.mjs")).call(options)],
   ]);
 }
 

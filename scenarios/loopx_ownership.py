@@ -1,0 +1,49 @@
+"""LoopX's claims, leases and receipts, through its command line and its daemon."""
+
+from aftercrash import Action, Effort, JudgedAfter, Scenario, Start
+from aftercrash.adapters import loopx
+from aftercrash.adapters.loopx.ownership_driver import GATE
+from aftercrash.adapters.loopx.ownership_mutants import MUTANTS
+from aftercrash.adapters.loopx.ownership_reader import read
+from aftercrash.model.ownership import Ownership
+from aftercrash.model.ownership_rules import RECHECK
+from aftercrash.model.ownership_state import A_DATE
+
+
+def add(number: int = 1, **traits: object) -> Action:
+    return Action("add", todo=f"todo {number}", **traits)
+
+
+ACQUIRE, CLAIM = Action("acquire", todo="todo 1"), Action("claim", todo="todo 1")
+WAIT = Action("wait", todo="todo 1", proof="held")
+
+scenario = Scenario(
+    "loopx.ownership",
+    lambda subject: Ownership(subject.release.release),
+    loopx.adapter(
+        "ownership_driver.py",
+        read,
+        [*loopx.SEEDED_GOAL, "below the goal's lock, a caller of the coordination functions"],
+    ),
+    about="Two agents claim, lease, hand over and finish Todos, and retry what they did.",
+    backends=("file", "sqlite", "postgresql"),
+    faults=("crash", "lost-response", "lease-expiry", "pause"),
+    starts=(
+        Start("one Todo", [add()], depth=(1, 3, 4)),
+        Start("two Todos", [add(), add(2, requires=("src/a.py",))], depth=(0, 2, 3)),
+        Start("a blocked Todo", [add(status="blocked")], depth=(0, 1, 3)),
+        Start("a deferred Todo", [add(status="deferred", after=A_DATE)], depth=(0, 1, 3)),
+        Start("a Todo with a prerequisite", [add(), add(2, after="todo 1")], depth=(0, 1, 3)),
+        Start("a leased Todo that waits", [add(), CLAIM, WAIT], depth=(0, 1, 2)),
+        Start("a Todo that excludes b", [add(excludes="b")], depth=(0, 1, 3)),
+        Start("a Todo for the user", [add(reminds="a")], depth=(0, 1, 3)),
+        Start("below the goal's lock", [add(direct=True), add(2, direct=True), ACQUIRE], depth=(1, 2, 3)),
+    ),
+    effort={"quick": Effort(witnesses=450, explore=90_000)},
+    downtime=loopx.DOWNTIME,
+    unsupported=loopx.unsupported,
+    judged_after=JudgedAfter(loopx.GOAL_LOCK, RECHECK),
+    hold_at=(f"*{GATE}",),
+    milestones=("M2",),
+    mutants=MUTANTS,
+)
