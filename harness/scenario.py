@@ -78,6 +78,8 @@ class Mutant(NamedTuple):
     """The property that should catch it."""
     backends: Sequence[str] = ()
     """Where it shows, if not on every backend."""
+    faults: Sequence[str] = ()
+    """The faults to search under, if not the scenario's own."""
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import shutil
+import fcntl
+import os
 import sqlite3
+import struct
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -14,6 +16,9 @@ from aftercrash.inside.context import EPOCH
 
 if TYPE_CHECKING:
     import psycopg
+
+WAL_IN_USE = 128
+"""The byte of a -shm file that each open connection holds a lock on."""
 
 
 @dataclass
@@ -33,14 +38,14 @@ class Store:
     @contextmanager
     def sqlite(self, file: str | Path) -> Iterator[sqlite3.Connection]:
         """Open a copy of a database in the store, since opening a crashed one would repair it."""
-        copy = f"{self._copies}/copy.sqlite"
-        shutil.copyfile(self.path / file, copy)
-        for suffix in ("-wal", "-journal"):
-            try:
-                shutil.copyfile(f"{self.path / file}{suffix}", copy + suffix)
-            except FileNotFoundError:
-                with suppress(FileNotFoundError):
-                    Path(copy + suffix).unlink()
+        original, copy = os.path.join(self.path, file), f"{self._copies}/copy.sqlite"
+        for name in os.listdir(self._copies):
+            os.unlink(f"{self._copies}/{name}")
+        _copy(original, copy)
+        with suppress(FileNotFoundError):
+            _copy(f"{original}-wal", f"{copy}-wal", _published(f"{original}-shm"))
+        with suppress(FileNotFoundError):
+            _copy(f"{original}-journal", f"{copy}-journal")
         with closing(sqlite3.connect(copy)) as connection:
             # An exclusive reader needs no -shm file, which is a third of the cost.
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
@@ -56,3 +61,23 @@ class Store:
             yield self._connection
         finally:
             self._connection.execute("COMMIT")
+
+
+def _copy(source: str, target: str, size: int = -1) -> None:
+    with open(source, "rb") as old, open(target, "wb") as new:
+        new.write(old.read(size))
+
+
+def _published(index: str) -> int:
+    """How many bytes of a write-ahead log count, or -1 for all.
+
+    While a connection is open, a commit counts once the wal-index names it, which is after it is written.
+    When none is, the next to open the database recovers the whole log.
+    """
+    lock = struct.Struct("hhqqi")
+    with suppress(FileNotFoundError, struct.error), open(index, "rb", 0) as file:
+        holder = fcntl.fcntl(file, fcntl.F_GETLK, lock.pack(fcntl.F_WRLCK, os.SEEK_SET, WAL_IN_USE, 1, 0))
+        ready, page, frames = struct.unpack("12xBxHI", file.read(20))
+        if lock.unpack(holder)[0] != fcntl.F_UNLCK and ready:
+            return int(32 + frames * (24 + (65536 if page == 1 else page)))
+    return -1

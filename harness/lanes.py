@@ -1,0 +1,191 @@
+"""Runs tasks on rigs: in this process for one lane, or else in one process for each."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import multiprocessing
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.job import Job
+from aftercrash.rig import Rig
+
+if TYPE_CHECKING:
+    from aftercrash.postgres.server import Server
+
+PR_SET_PDEATHSIG = 1
+
+
+class Task(NamedTuple):
+    """`function(rig, *args)`. The function is sent by name, so it must stand at a module's top level."""
+
+    job: Job
+    function: Callable[..., Any]
+    args: tuple[Any, ...] = ()
+    deadline: float = math.inf
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+class Lane:
+    """Keeps the last rig and its database server, since starting those costs more than most tasks."""
+
+    def __init__(self) -> None:
+        self.job: Job | None = None
+        self.rig: Rig | None = None
+        self._server: tuple[Any, Server] | None = None
+
+    def do(self, task: Task) -> Any:
+        """The task's result. Raises only `HarnessError` and `Unavailable`, and the lane stays usable."""
+        try:
+            rig = self._rig_for(task.job)
+            rig.begin(task.job, task.deadline)
+            return task.function(rig, *task.args)
+        except Exception as error:
+            with suppress(Exception):
+                self.close()
+            raise _explained(error) from None
+
+    def close(self) -> None:
+        server, self._server = self._server, None
+        try:
+            self._close_rig()
+        finally:
+            if server:
+                server[1].close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _rig_for(self, job: Job) -> Rig:
+        if self.rig is None or not same_rig(self.job, job):
+            self._close_rig()
+            self.rig, self.job = Rig(job, self._server_for(job) if job.backend == "postgresql" else None), job
+        return self.rig
+
+    def _server_for(self, job: Job) -> Server:
+        from aftercrash.postgres.server import Server
+
+        wanted = (job.dsn, job.scenario.adapter.database_clock)
+        if self._server is None or self._server[0] != wanted:
+            self.close()
+            self._server = (wanted, Server(*wanted, say))
+        return self._server[1]
+
+    def _close_rig(self) -> None:
+        rig, self.rig, self.job = self.rig, None, None
+        if rig:
+            rig.close()
+
+
+def same_rig(one: Job | None, other: Job) -> bool:
+    parts = ("source", "backend", "installed", "dsn")
+    return one is not None and all(getattr(one, part) == getattr(other, part) for part in parts)
+
+
+def _explained(error: Exception) -> HarnessError | Unavailable:
+    if isinstance(error, HarnessError | Unavailable):
+        return error
+    if isinstance(error, OSError) and error.errno == 28:
+        return Unavailable(f"there is no room left for the run's files: {error}")
+    if type(error).__module__.startswith("psycopg") and "OperationalError" in str(type(error).__mro__):
+        return Unavailable(f"PostgreSQL stopped answering: {error}")
+    return HarnessError(
+        f"the harness or the model broke:\n{''.join(traceback.format_exception(error, limit=-6)).rstrip()}"
+    )
+
+
+class Pool:
+    """Lanes by number. `collect` gives a task's result, or the `HarnessError` or `Unavailable` that it raised."""
+
+    def __init__(self, size: int) -> None:
+        self.jobs: list[Job | None] = [None] * size
+        """The job whose rig each lane holds."""
+        self._busy: dict[int, Task] = {}
+        self._own = Lane() if size == 1 else None
+        self._processes: dict[int, tuple[Any, Connection]] = {}
+
+    def idle(self) -> list[int]:
+        return [number for number in range(len(self.jobs)) if number not in self._busy]
+
+    def busy(self) -> bool:
+        return bool(self._busy)
+
+    def submit(self, number: int, task: Task) -> None:
+        self._busy[number], self.jobs[number] = task, task.job
+        if not self._own:
+            if number not in self._processes:
+                context = multiprocessing.get_context("spawn")
+                near, far = context.Pipe()
+                process = context.Process(target=_serve, args=(far,))
+                process.start()
+                far.close()
+                self._processes[number] = (process, near)
+            self._processes[number][1].send(task)
+
+    def collect(self) -> tuple[Task, Any]:
+        if self._own:
+            task = self._busy.pop(0)
+            return task, _outcome(self._own, task)
+        ready = wait([self._processes[number][1] for number in self._busy])[0]
+        number = next(number for number in self._busy if self._processes[number][1] is ready)
+        try:
+            return self._busy[number], self._processes[number][1].recv()
+        except (EOFError, ConnectionError):
+            self._processes.pop(number)[0].join()
+            return self._busy[number], HarnessError("a worker process of the harness was killed")
+        finally:
+            del self._busy[number]
+
+    def map(self, tasks: Sequence[Task]) -> list[Any]:
+        """The outcome of each task, in order."""
+        waiting, outcomes = list(tasks), {}
+        while waiting or self._busy:
+            for number in self.idle()[: len(waiting)]:
+                warm = (index for index, task in enumerate(waiting) if same_rig(self.jobs[number], task.job))
+                self.submit(number, waiting.pop(next(warm, 0)))
+            task, outcome = self.collect()
+            outcomes[id(task)] = outcome
+        return [outcomes[id(task)] for task in tasks]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._own:
+            self._own.close()
+        for number, (process, connection) in self._processes.items():
+            connection.close()
+            if number in self._busy:
+                process.terminate()
+        for process, _connection in self._processes.values():
+            process.join(20)
+            process.kill()
+
+
+def _outcome(lane: Lane, task: Task) -> Any:
+    try:
+        return lane.do(task)
+    except (HarnessError, Unavailable) as error:
+        return error
+
+
+def _serve(connection: Connection) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    signal.signal(signal.SIGINT, lambda *_: None)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with Lane() as lane, suppress(EOFError, ConnectionError):
+        while True:
+            connection.send(_outcome(lane, connection.recv()))

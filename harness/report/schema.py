@@ -1,0 +1,148 @@
+"""report.json."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel
+
+from aftercrash.counterexample import Counterexample
+
+Verdict = Literal["violation", "error", "inconclusive", "known", "pass"]
+EXIT: dict[Verdict, int] = {"violation": 1, "error": 2, "inconclusive": 3, "known": 0, "pass": 0}
+"""Exit codes, with the verdict that outranks the others first."""
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=list(EXIT).index, default="inconclusive")
+
+
+class Line(BaseModel):
+    """One line of a timeline."""
+
+    phase: str
+    actor: str
+    action: str
+    result: str
+    fault: str = ""
+
+
+class Finding(BaseModel):
+    property: str
+    known: bool
+    steps: int
+    """The lines of the timeline past the set-up, those of the final recovery included."""
+    reduced_from: int
+    minimal: bool
+    reproduced: tuple[int, int]
+    file: str = ""
+    expected: str
+    got: str
+    timeline: list[Line]
+    recorded_as: str = ""
+    """The name of the open counterexample that makes it known."""
+    summary: str = ""
+    counterexample: Counterexample
+    change: Literal["introduced", "unchanged", "undetermined"] | None = None
+
+
+class TargetInfo(BaseModel):
+    name: str
+    version: str
+    digest: str
+
+
+class Property(BaseModel):
+    name: str
+    source: str = ""
+    claim: str = ""
+    left_open: bool = False
+    exercised: int
+    required: bool = False
+    """It is a `sometimes` property: a run that never meets it is inconclusive."""
+
+
+class PointCount(BaseModel):
+    action: str
+    fault: str
+    point: str
+    count: int
+
+
+class Depth(BaseModel):
+    start: str
+    planned: int
+    complete: int
+
+
+class Result(BaseModel):
+    scenario: str
+    backend: str
+    verdict: Verdict = "inconclusive"
+    seed: int
+    profile: str
+    shard: tuple[int, int] = (1, 1)
+    target: TargetInfo
+    search_seconds: float = 0
+    traces: int = 0
+    steps: int = 0
+    crash_states: int = 0
+    recovered_outcomes: int = 0
+    skipped_points: int = 0
+    real_kills: int = 0
+    restarts: int = 0
+    images_checked: int = 0
+    traces_cut_short: int = 0
+    budget_cut: bool = False
+    faults_fired: dict[str, int] = {}
+    """Has a key for each declared fault."""
+    faults_unfired: dict[str, int] = {}
+    exhaustive: list[Depth] = []
+    findings: list[Finding] = []
+    errors: list[str] = []
+    shortfalls: list[str] = []
+    """Why the result is inconclusive, besides faults that never fired and situations never seen."""
+    unmet_assumptions: dict[str, int] = {}
+    properties: list[Property] = []
+    points: list[PointCount] = []
+    bounds: str = ""
+    leaves_out: list[str] = []
+    supplies: list[str] = []
+    not_qualified: dict[str, str] = {}
+    milestones: list[str] = []
+
+    def gaps(self) -> list[str]:
+        """Everything that stands between this result and a pass. One shard alone is not asked for coverage."""
+        if self.shard != (1, 1) or not self.traces:
+            return self.shortfalls or ["no trace was run"] * (not self.traces and not self.errors)
+        unfired = [f"the fault {name} never fired" for name, count in self.faults_fired.items() if not count]
+        unseen = [
+            f"never seen: {each.name}" for each in self.properties if each.required and not each.exercised
+        ]
+        return [*self.shortfalls, *unfired, *unseen]
+
+    def decide(self) -> None:
+        reached: dict[Verdict, object] = {
+            "violation": any(not each.known and each.reproduced[0] for each in self.findings),
+            "error": self.errors,
+            "inconclusive": self.gaps(),
+            "known": self.findings,
+            "pass": True,
+        }
+        self.verdict = worst(verdict for verdict, holds in reached.items() if holds)
+
+
+class Report(BaseModel):
+    schema_version: Literal[1] = 1
+    verdict: Verdict = "inconclusive"
+    results: list[Result] = []
+    not_qualified: dict[str, str] = {}
+    """Scenarios and backends that were not run, with the reason for each."""
+
+    def decide(self) -> None:
+        self.verdict = worst(result.verdict for result in self.results)
+
+    def exit_code(self, strict: bool = False) -> int:
+        known = any(finding.known for result in self.results for finding in result.findings)
+        return 1 if strict and known and self.verdict == "known" else EXIT[self.verdict]

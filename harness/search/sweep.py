@@ -1,0 +1,251 @@
+"""Runs a unit's cases: each on the real target, and each of its crash states through the target's recovery.
+
+Lock files name the process that made them. So every image of a unit is recorded in one generation of the
+target, and judged in the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import groupby
+from random import Random
+from typing import Any, NamedTuple
+
+from aftercrash.errors import HarnessError
+from aftercrash.execution import Execution
+from aftercrash.finding import show
+from aftercrash.rig import Rig
+from aftercrash.sandbox import seccomp
+from aftercrash.sandbox.points import WORLD
+from aftercrash.sandbox.sandbox import Image
+from aftercrash.search.cases import Case
+from aftercrash.search.images import Camera, Passed, after_reply
+from aftercrash.search.plan import Unit
+from aftercrash.search.races import races
+from aftercrash.trace import HOWS, RESTART, Fault, Step, Trace
+
+WIRE = ("query", "execute", "end", "copy")
+KILL_TRIES = 3
+
+
+class Shot(NamedTuple):
+    """One crash state: the execution before a step, the step with its fault, and what that leaves."""
+
+    case: Case
+    before: Execution
+    step: Step
+    image: Image
+
+    def trace(self) -> Trace:
+        return Trace(self.before.trace.setup, (*self.before.trace.steps, self.step))
+
+
+class Sweep:
+    def __init__(self, rig: Rig, unit: Unit) -> None:
+        self.rig, self.sandbox, self.cases = rig, rig.sandbox, unit.cases
+        self.random = Random(unit.seed)
+        self.faults, self.profile = rig.job.faults, rig.job.search.profile
+        self.power = "power-loss" in self.faults
+
+    def run(self) -> None:
+        shots: list[Shot] = []
+        for case in self._in_time([case for case in self.cases if case.faulted]):
+            self.sandbox.watch(True)
+            shots += self._record(case)
+        if self.profile == "deep" and shots:
+            shots += self._crash_again(shots)
+        crashes = [shot for shot in shots if shot.step.fault and shot.step.fault.kind == "crash"]
+        # A sampled kill also ends the recording generation, which has to die anyway.
+        sample = self.random.sample(crashes, min(len(crashes), self.rig.job.effort.kills))
+        real = {id(shot): self._really(shot) for shot in sample if not self.rig.out_of_time()}
+        self.sandbox.watch(False)
+        judged = {}
+        for shot in shots:
+            if self.rig.out_of_time():
+                self._leave(shot.case)
+            elif (views := self._judge(shot)) and id(shot) in real:
+                judged[id(shot)] = views
+        for shot in sample:
+            if id(shot) in judged:
+                self._compare(shot, judged[id(shot)], real[id(shot)])
+        self._run_plain([case for case in self.cases if not case.faulted])
+
+    def _run_plain(self, cases: list[Case]) -> None:
+        for prefix, group in groupby(cases, _prefix):
+            execution = None
+            for case in self._in_time(list(group)):
+                if not (execution := execution or self.rig.reach(prefix)):
+                    self._leave(case)
+                    continue
+                before, unchanged = execution.oracle.candidates, False
+                with self.rig.judging(execution, ends=False):
+                    self._take(execution, case)
+                    unchanged = execution.oracle.candidates == before and case.action.verb != "clock"
+                    if not unchanged:
+                        execution.finish()
+                    self.rig.tally.counts["traces"] += 1
+                # An action that changed nothing leaves the target ready for the next one.
+                execution = execution if unchanged else None
+
+    def _take(self, execution: Execution, case: Case, camera: Camera | None = None) -> None:
+        execution.run(Step(case.action), camera)
+        if self.rig.job.search.observe and not execution.missed:
+            event = execution.events[-1]
+            self.rig.tally.observed[case.start.name, (*case.prefix, case.action)] = (
+                event.result,
+                execution.view,
+            )
+
+    def _record(self, case: Case) -> list[Shot]:
+        if not (execution := self.rig.reach(_prefix(case), self.power)):
+            self._leave(case)
+            return []
+        before, camera = execution.copy(), self._camera(whole=self.profile != "quick")
+        shots, sound = [], False
+        with self.rig.judging(execution):
+            self._take(execution, case, camera)
+            sound = True
+            shots = [Shot(case, before, Step(case.action, fault), image) for fault, image in camera.images()]
+            if self.power and not execution.missed:
+                after = execution.copy()
+                shots += [
+                    Shot(case, after, Step(RESTART, fault), image)
+                    for fault, image in after_reply(self.sandbox)
+                ]
+            if execution.view != before.view and len(camera.passed) == 1 and not seccomp.missing():
+                raise HarnessError(
+                    f"{case.action} changed the readback with no write in the watched folder or database. "
+                    "Keep the store under ctx.store or at ctx.dsn, and write it from the driver's own processes"
+                )
+        self.rig.tally.counts["skipped points"] += camera.skipped
+        if not sound:
+            self._leave(case)
+        elif camera.passed and case.writes:
+            for steps in self._real_faults(case, before, camera.passed):
+                if self.rig.out_of_time():
+                    self._leave(case)
+                    break
+                self._play(_prefix(case), steps)
+        return shots
+
+    def _real_faults(self, case: Case, before: Execution, passed: list[Passed]) -> Iterator[tuple[Step, ...]]:
+        """The faults that no image can stand for, as the process or the database server has to live through them."""
+        action, deep = case.action, self.profile == "deep"
+        faults = []
+        if "lost-response" in self.faults:
+            faults.append(Fault("lost-response"))
+            cuts = [each for each in passed if each.point.kind in WIRE]
+            others = self.random.sample(cuts, len(cuts) if deep else min(len(cuts), case.raced))
+            faults += [Fault("lost-response", each.point) for each in cuts if each.commits or each in others]
+        if "io-error" in self.faults:
+            faults += self._io_errors(passed, every=deep)
+        if "crash" in self.faults and case.raced:
+            faults.append(Fault("crash", self.random.choice(passed).point, "caller"))
+        yield from ((Step(action, fault),) for fault in faults)
+        if self.power and self.sandbox.server and case.raced:
+            yield Step(action), Step(RESTART, Fault("power-loss", how="all"))
+            yield (Step(action, Fault("power-loss", self.random.choice(passed).point, "all")),)
+        if "pause" in self.faults and case.raced:
+            rig, state, timed = self.rig, before.oracle.candidates[0].state, "lease-expiry" in self.faults
+            yield from races(rig.scenario, rig.model, state, action, passed, timed, self.random)[
+                : rig.job.effort.races
+            ]
+
+    def _io_errors(self, passed: list[Passed], every: bool) -> Iterator[Fault]:
+        points = [each.point for each in passed if each.point.kind in WIRE and (every or each.commits)]
+        points += [each.point for each in passed if each.point.kind in ("write", "sync")]
+        points = [point for point in points if not point.path.startswith(WORLD)]
+        if not every:
+            points = list({point[:2]: point for point in self.random.sample(points, len(points))}.values())
+        for point in points:
+            hows = HOWS["io-error"] if point.kind == "write" else ("EIO",)
+            yield from (Fault("io-error", point, how) for how in hows if every or how != "ENOSPC")
+
+    def _play(self, prefix: Trace, steps: tuple[Step, ...]) -> None:
+        if execution := self.rig.reach(prefix, Trace((), steps).has("power-loss")):
+            with self.rig.judging(execution):
+                for step in steps:
+                    execution.run(step)
+
+    def _judge(self, shot: Shot) -> tuple[Any, Any] | None:
+        """The readbacks after the crash and after the recovery, unless the image gave a finding."""
+        execution = shot.before.copy()
+        with self.rig.judging(execution, ends=False):
+            execution.suffer(shot.step, shot.image)
+            left = execution.view
+            self.rig.end(execution)
+            return left, execution.view
+        return None
+
+    def _crash_again(self, shots: list[Shot]) -> list[Shot]:
+        """The crash states of the first step of each recovery, from one image of each class."""
+        self.sandbox.kill()
+        again = []
+        classes = {
+            (shot.case, shot.step.action, self.sandbox.identity(shot.image, whole=False)): shot
+            for shot in shots
+        }
+        for shot in classes.values():
+            execution = shot.before.copy()
+            if self.rig.out_of_time():
+                self._leave(shot.case)
+                continue
+            with self.rig.judging(execution, ends=False):
+                execution.suffer(shot.step, shot.image)
+                if action := execution.next_recovery():
+                    before, camera = execution.copy(), Camera(self.sandbox, ("crash",), False, self.random)
+                    execution.run(Step(action), camera)
+                    again += [
+                        Shot(shot.case, before, Step(action, fault), image)
+                        for fault, image in camera.images()
+                    ]
+        return again
+
+    def _really(self, shot: Shot) -> tuple[Any, Any] | None:
+        """What `_judge` gives, but from an empty store and with a real kill. None if the kill did not happen."""
+        trace = shot.trace()
+        self.sandbox.watch(True)
+        execution = self.rig.fresh(empty=True, power=trace.has("power-loss"))
+        with self.rig.judging(execution, ends=False):
+            self.rig.set_up(execution, trace.setup)
+            for step in trace.steps:
+                execution.run(step)
+            if execution.trace != trace:
+                return None
+            left = execution.view
+            self.sandbox.watch(False)
+            self.rig.end(execution)
+            return left, execution.view
+        return None
+
+    def _compare(self, shot: Shot, image: tuple[Any, Any], real: tuple[Any, Any] | None) -> None:
+        # A target with threads may stand in more than one state at a point, so it gets a few tries.
+        for _ in range(KILL_TRIES - 1):
+            if real is not None and real != image:
+                real = self._really(shot)
+        if real is not None and real != image:
+            side = real[0] == image[0]
+            raise HarnessError(
+                f"an image and a real kill disagree on {shot.case.action}, {shot.step.fault}: the image gave "
+                f"{show(image[side])}; the kill gave {show(real[side])}. "
+                "If the target keeps state in memory, declare Adapter(keeps='anything')"
+            )
+        self.rig.tally.counts["images checked" if real else "images not checked"] += 1
+
+    def _camera(self, whole: bool) -> Camera:
+        return Camera(self.sandbox, self.faults, whole, self.random)
+
+    def _in_time(self, cases: list[Case]) -> Iterator[Case]:
+        for case in cases:
+            if self.rig.out_of_time():
+                self._leave(case)
+            else:
+                yield case
+
+    def _leave(self, case: Case) -> None:
+        if case.exhaustive:
+            self.rig.tally.undone.add((case.start.name, case.depth))
+
+
+def _prefix(case: Case) -> Trace:
+    return Trace(tuple(case.start.actions), tuple(map(Step, case.prefix)))

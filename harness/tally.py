@@ -1,0 +1,51 @@
+"""What a unit of work did. Tallies add up, in any order, to the same total."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+from hashlib import blake2b
+from typing import Any
+
+from aftercrash.finding import Sighting
+
+
+@dataclass
+class Tally:
+    counts: Counter[str] = field(default_factory=Counter)
+    fired: Counter[str] = field(default_factory=Counter)
+    unfired: Counter[str] = field(default_factory=Counter)
+    marks: Counter[str] = field(default_factory=Counter)
+    """The rules and `sometimes` properties that the real target was seen to meet."""
+    gates: Counter[str] = field(default_factory=Counter)
+    points: Counter[tuple[str, str, str]] = field(default_factory=Counter)
+    """Faults that fired, by verb, fault and class of point."""
+    crash_states: set[bytes] = field(default_factory=set)
+    outcomes: set[bytes] = field(default_factory=set)
+    undone: set[tuple[str, int]] = field(default_factory=set)
+    """Each start and depth at which the exhaustive search left something out."""
+    sightings: list[Sighting] = field(default_factory=list)
+    observed: dict[Any, Any] = field(default_factory=dict)
+    """The last reply and readback of each fault-free trace of the plan, when they are asked for."""
+
+    def add(self, other: Tally) -> None:
+        for name in (each.name for each in fields(self)):
+            if name != "sightings":
+                getattr(self, name).update(getattr(other, name))
+        for sighting in other.sightings:
+            self.sight(sighting)
+
+    def sight(self, sighting: Sighting) -> None:
+        """Keep the shortest sighting of each failure under each set of faults."""
+        kind = (sighting.failure.key(), sighting.faults)
+        same = [each for each in self.sightings if (each.failure.key(), each.faults) == kind]
+        others = [each for each in self.sightings if each not in same]
+        self.sightings = [*others, min([*same, sighting], key=order)]
+
+
+def order(sighting: Sighting) -> tuple[int, int, str]:
+    return sighting.length(), len(sighting.faults), repr(sighting.trace)
+
+
+def digest(*parts: Any) -> bytes:
+    return blake2b(repr(parts).encode(), digest_size=8).digest()
