@@ -16,77 +16,26 @@ from aftercrash.contract import Action, Eventually, Model, Outcome, Rule, Transi
 from aftercrash.model import settlement_boundary as boundary
 from aftercrash.model import settlement_rules as rules
 from aftercrash.model.settlement_rules import EFFECTS
+from aftercrash.model.settlement_state import (
+    AGENTS,
+    BAD_COMPLETIONS,
+    BAD_READBACKS,
+    BUDGETS,
+    CHECKPOINTS,
+    CONTINUATIONS,
+    FAILURES,
+    FINISHED,
+    MATERIAL,
+    NO_VERDICTS,
+    PENDING,
+    SINCE,
+    STOPS,
+    VERDICTS,
+    State,
+    Turn,
+    troubles,
+)
 from aftercrash.patterns import ANY, OneOf
-
-AGENTS = {"turn 1": "a", "turn 2": "a", "turn 3": "b"}
-MATERIAL = {
-    "progress": "validated_progress",
-    "detailed progress": "validated_progress",
-    "completion": "validated_completion",
-    "successor": "validated_completion",
-    "terminal": "validated_completion",
-    "repair": "repair_required",
-    "replan": "replan_required",
-}
-STOPS = {"wait": "wait", "user action": "user_action_required", "iteration failed": "iteration_failed"}
-CONTINUATIONS = {"completion": "active_goal", "successor": "successor", "terminal": "no_followup"}
-BUDGETS = {"timed out": 2, "rate limited": 3}
-"""The attempts that LoopX declares for each transient failure. Its reply must agree."""
-BAD_HOSTS = ("malformed", "foreign", *BUDGETS, "out of quota", "dies", "cancelled")
-VERDICTS = {"asks for repair": "repair_required", "asks for a replan": "replan_required"}
-NO_VERDICTS = ("raises", "missing", "contradictory", "skips")
-TROUBLES = ("refuses", "times out", "loses its reply", "cancelled", "foreign", "unclear")
-BAD_COMPLETIONS = ("no completion", "another Todo", "wrong continuation")
-BAD_READBACKS = ("unknown", "raises", "missing", "foreign", "empty", "contradictory", "unheard of")
-SINCE = {"iteration failed": "1.0.3", "readback": "0.5.2", **dict.fromkeys(BUDGETS, rules.TRANSIENT.since)}
-
-CHECKPOINTS = ("start", "result", "validation", *EFFECTS)
-FAILURES = ("writeback_failed", "quota_spend_failed", "terminal_closeout_failed")
-PENDING = "scheduler_action_required"
-FINISHED = ("committed", "stopped")
-
-
-class Turn(NamedTuple):
-    status: str = ""
-    failure: str = ""
-    attempts: int = 0
-    """Host attempts in the journal. Each is recorded before the host starts."""
-    host_runs: int = 0
-    budget: int | None = None
-    lasting: bool = False
-    """The last host failure was not a transient one."""
-    result: str = ""
-    validated: bool = False
-    committed: int = 0
-    """How many of EFFECTS the providers hold."""
-    checkpointed: int = 0
-    """How many of those the journal knows of."""
-    prepared: bool = False
-    """The next effect may have been sent."""
-    cadence: str = ""
-    """How the scheduler last failed."""
-
-    def effects(self) -> tuple[str, ...]:
-        return EFFECTS if self.result == "terminal" else EFFECTS[:2]
-
-    def spent_budget(self) -> bool:
-        return self.budget is not None and self.host_runs >= self.budget
-
-    def failed(self, failure: str) -> Turn:
-        return self._replace(status="failed", failure=failure)
-
-
-class State(NamedTuple):
-    turns: tuple[Turn, ...] = (Turn(),) * len(AGENTS)
-    running: frozenset[tuple[str, str]] = frozenset()
-    """Each Turn that is executing, with its actor."""
-
-    def turn(self, name: str) -> Turn:
-        return self.turns[int(name[-1]) - 1]
-
-    def put(self, name: str, turn: Turn) -> State:
-        turns = tuple(turn if each == name else old for each, old in zip(AGENTS, self.turns, strict=True))
-        return State(turns, self.running)
 
 
 class Step(NamedTuple):
@@ -115,15 +64,15 @@ class Settlement(Model[State]):
         "a completion whose validator proves only progress, on which the documents disagree",
         "host sessions, start admission and subagents",
     )
-    always = {  # noqa: RUF012
+    always = {
         "nothing commits before validation": lambda s: all(t.validated or not t.committed for t in s.turns),
         "no receipt is invented": lambda s: all(t.checkpointed <= t.committed for t in s.turns),
         "an effect in doubt has its intent": lambda s: all(
             t.committed <= t.checkpointed + t.prepared for t in s.turns
         ),
     }
-    sometimes = {f"a saved {result} result is resumed": _resumes(result) for result in MATERIAL}  # noqa: RUF012
-    eventually = {  # noqa: RUF012
+    sometimes = {f"a saved {result} result is resumed": _resumes(result) for result in MATERIAL}
+    eventually = {
         "every Turn that began is settled or stopped": Eventually(
             done=lambda s: all(t.status in ("", *FINISHED) for t in s.turns),
             assuming="the host, the validator and the providers come back, and a failed Turn is retried",
@@ -148,46 +97,16 @@ class Settlement(Model[State]):
             yield run
             run = run.but(retry=True)
         yield run
-        for trouble in self._troubles(turn):
-            if all(self.has(SINCE.get(word, "")) for pair in trouble.items() for word in pair):
+        for trouble in troubles(turn):
+            if all(self.has(SINCE.get(pair, "")) for pair in trouble.items()):
                 yield run.but(**trouble)
         yield from (Action("run", "b", turn=name) for name in AGENTS)
         if turn.status and self.has(rules.INSPECTS.since):
             yield Action("inspect", "b", turn="turn 1")
-        if turn.status == "in_progress" and turn.validated:
+        if turn.status == "in_progress" and turn.validated and self.has(rules.IDENTITY.since):
             yield from (Action("intrude", "b", turn="turn 1", other=other) for other in ("agent", "Todo"))
         if state == State():
             yield from boundary.actions(self.release)
-
-    def _troubles(self, turn: Turn) -> Iterator[dict[str, str]]:
-        if turn.status in FINISHED:
-            return
-        if not turn.status:
-            yield from ({"host": host} for host in (*MATERIAL, *STOPS, *BAD_HOSTS) if host != "progress")
-            yield from ({"validator": way} for way in ("proves progress", *VERDICTS, *NO_VERDICTS))
-            yield from ({"host": host, "spend": "refuses"} for host in MATERIAL if host != "progress")
-            yield from ({effect: way} for effect in EFFECTS[:2] for way in TROUBLES)
-            yield from ({"host": "completion", "writeback": way} for way in BAD_COMPLETIONS)
-            yield from ({"host": "terminal", "closeout": way} for way in (*TROUBLES, *BAD_COMPLETIONS))
-            yield from ({"scheduler": way} for way in ("pending", "raises"))
-            yield {"host": "terminal", "scheduler": "pending"}
-            if self.has(rules.PROJECTION.since):
-                yield from ({"observer": "fails"}, {"observer": "fails", "scheduler": "pending"})
-        elif not turn.result:
-            if turn.host_runs < 3:
-                yield from ({"host": host} for host in (*BUDGETS, "cancelled"))
-        elif not turn.validated:
-            yield from ({"validator": "asks for repair"}, {"validator": "raises"})
-        elif turn.checkpointed < len(turn.effects()):
-            yield from ({EFFECTS[turn.checkpointed]: way} for way in ("refuses", "loses its reply"))
-            if turn.prepared:
-                yield from ({"readback": way} for way in BAD_READBACKS)
-                if turn.result in CONTINUATIONS:
-                    yield {"readback": "no completion"}
-        else:
-            yield from ({"scheduler": way} for way in ("pending", "fails"))
-            if turn.cadence.endswith("observer"):
-                yield {"observer": "works"}
 
     def bind(self, state: State, action: Action) -> Action | None:
         return None if action.verb == "intrude" and not state.turn(action["turn"]).validated else action
@@ -286,7 +205,8 @@ class Settlement(Model[State]):
                 readback = call.get("readback")
                 if readback in BAD_READBACKS or (readback and completes and turn.committed > index):
                     yield Step(turn.failed(failure), rules.UNKNOWN[effect], {})
-                yield Step(turn, (rules.ONCE if turn.committed > index else rules.ABSENT)[effect])
+                once = rules.ONCE["completion" if completes and not index else effect]
+                yield Step(turn, once if turn.committed > index else rules.ABSENT[effect])
             if turn.committed == index:
                 way = call.get(effect)
                 yield Step(turn := turn._replace(prepared=True))
@@ -294,7 +214,7 @@ class Settlement(Model[State]):
                     yield Step(turn := turn._replace(prepared=False))
                     yield Step(turn.failed(failure), rules.REFUSED, {})
                 if way != "times out":
-                    yield Step(turn := turn._replace(committed=index + 1))
+                    yield Step(turn := turn._replace(committed=index + 1, unclear=way == "unclear"))
                 if way in ("times out", "loses its reply"):
                     yield Step(turn, rules.SILENT, {"status": "no answer"})
                 elif way == "cancelled":
@@ -303,7 +223,7 @@ class Settlement(Model[State]):
                     yield Step(turn.failed(failure), rules.UNCLEAR, {})
                 elif way == "foreign" or (way in BAD_COMPLETIONS and completes):
                     yield Step(turn.failed(failure), rules.EVIDENCE, {})
-            yield Step(turn := turn._replace(prepared=False, checkpointed=index + 1))
+            yield Step(turn := turn._replace(prepared=False, unclear=False, checkpointed=index + 1))
 
     def schedule(self, turn: Turn, call: Action) -> Iterator[Step]:
         way, observed, rule = call.get("scheduler"), call.get("observer"), None
@@ -344,7 +264,7 @@ class Settlement(Model[State]):
         return {
             "status": turn.status,
             "reached": CHECKPOINTS[bool(turn.result) + turn.validated + turn.checkpointed],
-            "intent": intent if self.has(rules.INTENT_SHOWN.since) else ANY,
+            "intent": intent if turn.unclear or self.has(rules.INTENT_SHOWN) else ANY,
             "attempts": turn.attempts if self.has(rules.TRANSIENT.since) else ANY,
             "host runs": turn.host_runs,
             **{f"{effect}s": int(turn.committed > index) for index, effect in enumerate(EFFECTS)},

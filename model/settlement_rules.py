@@ -19,7 +19,7 @@ REPLAYS = Rule("a finished Turn replays with no effect", TURN)
 
 # Who may run it.
 LANE = Rule("one Turn at a time runs for a goal and agent", TURN, since="1.1.0")
-IDENTITY = Rule("another identity commits nothing under a Turn's key", RECOVERY_RFC)
+IDENTITY = Rule("another identity commits nothing under a Turn's key", RECOVERY_RFC, since="0.5.4")
 RETRY_GATE = Rule("a failed Turn goes on only when a retry is asked for", TURN)
 
 # The host.
@@ -58,9 +58,13 @@ EVIDENCE = Rule("invalid or foreign evidence is held before the journal advances
 UNKNOWN = {
     e: Rule(f"an unknown {e} keeps its intent and blocks later effects", RECOVERY_RFC) for e in EFFECTS
 }
-ONCE = {e: Rule(f"a committed {e} is read back, and never repeated", RECOVERY_RFC) for e in EFFECTS}
+ONCE = {
+    e: Rule(f"a committed {e} is read back, and never repeated", RECOVERY_RFC)
+    for e in (*EFFECTS, "completion")
+}
 ABSENT = {e: Rule(f"an absent {e} is sent again", EFFECTS_RFC, claim="recovery progress") for e in EFFECTS}
-INTENT_SHOWN = Rule("the journal shows the one effect that is in doubt", TURN, since="1.2.4")
+INTENT_SHOWN = "1.2.4"
+"""From this release the documents say how a journal shows an intent. Before it, only behaviour is judged."""
 
 # After the spend.
 CADENCE = Rule("a scheduler failure keeps the settlement", TURN)
