@@ -22,6 +22,7 @@ SCRATCH = ("*.lock", "*.lock.*", "*.tmp", "*.tmp-*", "*-shm")
 SUPPLIES = (
     "the clock that Python's datetime.now() and Node's new Date() read",
     "one long-lived process for many commands, which builds its parsers and scans LoopX's sources once",
+    "file reads on Node's main thread, in place of its thread pool",
 )
 SEEDED_GOAL = (
     "a goal whose first commit, writer fence and provider selector are written by a fixture",

@@ -9,7 +9,7 @@ import io
 import json
 import os
 from collections.abc import Iterable
-from contextlib import ExitStack, redirect_stdout, suppress
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -57,8 +57,6 @@ TODO_MODULES = (
     "capabilities.todo_replan_cadence.machine_defaults",
 )
 """What `todo` and `task-lease` import lazily."""
-
-_for_life = ExitStack()
 
 
 def preload(ctx: Context, modules: Iterable[str] = ()) -> None:
@@ -169,9 +167,9 @@ def _follow_clock(ctx: Context) -> None:
 
 
 def _pin_sources() -> None:
-    """LoopX scans its TypeScript for changes once in each request scope, so keep one scope open."""
-    from loopx.control_plane import effect_runtime
+    """LoopX scans its TypeScript for changes before each request. It can't change here, so scan it once."""
+    with suppress(ImportError):  # The earliest releases have no daemon.
+        from loopx.control_plane import effect_runtime
 
-    if hasattr(effect_runtime, "effect_runtime_request_scope"):
-        _for_life.enter_context(effect_runtime.effect_runtime_request_scope())
-        effect_runtime._runtime_fingerprint_for_request()
+        effect_runtime._runtime_fingerprint = functools.cache(effect_runtime._runtime_fingerprint)
+        effect_runtime._runtime_fingerprint()

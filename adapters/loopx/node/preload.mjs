@@ -1,20 +1,27 @@
 // Runs first in LoopX's daemon. It changes no source: it moves the clock and puts two facades in place.
-import { readFileSync } from "node:fs";
-import { flushCompileCache, registerHooks } from "node:module";
+import fs from "node:fs";
+import { flushCompileCache, registerHooks, syncBuiltinESMExports } from "node:module";
 import { pathToFileURL } from "node:url";
 import { isMainThread } from "node:worker_threads";
 
 if (isMainThread && process.argv[1]?.endsWith("effect_runtime_server.ts")) {
   followClock();
+  readInline();
   addFacades(new URL(".", pathToFileURL(process.argv[1])));
 }
 
 // Lock deadlines use Date.now(), which stays real.
 function followClock() {
-  const now = () => 1000 * Number(readFileSync(process.env.AFTERCRASH_CLOCK, "latin1"));
+  const now = () => 1000 * Number(fs.readFileSync(process.env.AFTERCRASH_CLOCK, "latin1"));
   globalThis.Date = new Proxy(Date, {
     construct: (real, args) => (args.length ? new real(...args) : new real(now())),
   });
+}
+
+// A read is never a point, and the trip to the thread pool is a quarter of a command's cost.
+function readInline() {
+  for (const name of ["readFile", "realpath", "stat"]) fs.promises[name] = async (...args) => fs[`${name}Sync`](...args);
+  syncBuiltinESMExports();
 }
 
 // A facade stands for one of LoopX's modules, and reaches the real one as "loopx:PATH".
@@ -29,7 +36,9 @@ function addFacades(root) {
       if (specifier.startsWith("loopx:")) return { url: root + specifier.slice(6), shortCircuit: true };
       if (!specifier.startsWith(".") || !specifier.endsWith(".ts")) return next(specifier, context);
       const url = new URL(specifier, context.parentURL).href;
-      return { url: facades.has(url) ? new URL(facades.get(url), import.meta.url).href : url, shortCircuit: true };
+      if (facades.has(url)) return { url: new URL(facades.get(url), import.meta.url).href, shortCircuit: true };
+      // Naming the format spares Node a trial compilation of each file.
+      return { url, format: "module-typescript", shortCircuit: true };
     },
   });
 }
