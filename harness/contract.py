@@ -170,6 +170,10 @@ class Model(ABC, Generic[S]):
         """The state once an actor's process has died, or every process if `actor` is None."""
         return state
 
+    def abandoned(self, state: S, step: Action) -> Iterable[S]:
+        """The states left when an action of several steps ends before `step`, as by letting go of its locks."""
+        return (state,)
+
     def unsure(self, request: Action, reply: Any) -> bool:
         """Whether a reply says nothing of the outcome. It is asked only when a fault touched the request."""
         return isinstance(reply, dict) and "unknown" in reply

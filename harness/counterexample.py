@@ -103,6 +103,21 @@ class Signature(Strict):
     action: str
     wrong: tuple[str, ...]
     faults: tuple[str, ...] = ()
+    """Each fault that fired. A `*` stands for any text, and alone for any other faults."""
+
+    def fits(self, sighting: Sighting) -> bool:
+        if (self.property, self.action, self.wrong) != sighting.failure.key():
+            return False
+        patterns = {each: re.compile(".*".join(map(re.escape, each.split("*")))) for each in self.faults}
+        pairs = [
+            (name, fault)
+            for name, each in patterns.items()
+            for fault in sighting.faults
+            if each.fullmatch(fault)
+        ]
+        return {fault for _, fault in pairs} == {*sighting.faults} and {name for name, _ in pairs} >= {
+            *patterns
+        } - {"*"}
 
     @classmethod
     def of(cls, sighting: Sighting) -> Signature:
@@ -140,7 +155,7 @@ class Counterexample(Strict):
         )
 
     def describes(self, sighting: Sighting) -> bool:
-        return Signature.of(sighting) in (self.failure, *self.also)
+        return any(each and each.fits(sighting) for each in (self.failure, *self.also))
 
     def text(self) -> str:
         """JSON with one line for each step."""

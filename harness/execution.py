@@ -149,7 +149,9 @@ class Execution:
         if self.events and view != self.view:
             self.rig.tally.counts["readbacks that changed"] += 1
         self.view = view
-        self.rig.tally.marks.update(self.oracle.readback(view, rule, verb))
+        self.rig.tally.marks.update(
+            self.oracle.readback(view, rule, verb, [each.number for each in self._pending])
+        )
 
     def _request(self, action: Action) -> Action | None:
         states = self.oracle.states()
@@ -339,7 +341,7 @@ class Execution:
 
     def _give_up(self, number: int) -> None:
         """A call has ended with no known outcome, while other processes live on."""
-        if self.rig.job.backend == "sqlite":
+        if self.rig.job.backend == "sqlite" and self.sandbox.adapter.keeps != "nothing":
             self.oracle.suspend(number)
             self._dormant += (number,)
         else:

@@ -38,12 +38,16 @@ class Flight(NamedTuple):
     next: Action | Done
     marks: frozenset[str] = frozenset()
     """The rules that it went through, and the `sometimes` properties that it met."""
+    taken: int = 0
 
 
 class Candidate(NamedTuple):
     state: Any
     flights: tuple[Flight, ...] = ()
     marks: frozenset[str] = frozenset()
+
+    def taken(self, call: int) -> int:
+        return next(flight.taken for flight in self.flights if flight.call == call)
 
     def without(self, calls: Collection[int]) -> tuple[Flight, ...]:
         return tuple(flight for flight in self.flights if flight.call not in calls)
@@ -86,20 +90,33 @@ class Oracle:
 
     def abandon(self, calls: Collection[int]) -> None:
         """The calls ended after any number of their steps, and nobody heard."""
-        self._keep(each._replace(flights=each.without(calls)) for each in self._closure())
+        left = []
+        for each in self._closure():
+            states = [each.state]
+            for flight in each.flights:
+                if flight.call in calls and flight.taken and isinstance(flight.next, Action):
+                    states = [after for state in states for after in self.model.abandoned(state, flight.next)]
+            left += [Candidate(state, each.without(calls), each.marks) for state in states]
+        self._keep(left)
         self.undecided = self.undecided.difference(calls)
 
     def suspend(self, call: int) -> None:
-        """Like `abandon`, but the call's other steps may still show once it leaves `undecided`."""
-        self._keep(self._closure())
+        """Like `abandon`, but a call that showed nothing may still do so once it leaves `undecided`."""
+        before = self._closure()
+        self.abandon((call,))
+        self._keep([*self.candidates, *(each for each in before if not each.taken(call))])
         self.undecided |= {call}
 
     def change(self, how: Callable[[Any], Any]) -> None:
         """Something happened to every candidate, such as a crash or the passing of time."""
         self._keep(each._replace(state=how(each.state)) for each in self._closure())
 
-    def readback(self, view: Any, rule: Rule, verb: str) -> frozenset[str]:
-        """Narrow the set by what is stored, and return the marks of which every candidate is sure."""
+    def readback(self, view: Any, rule: Rule, verb: str, running: Collection[int] = ()) -> frozenset[str]:
+        """Narrow the set by what is stored, and return the marks of which every candidate is sure.
+
+        A `running` call may have decided, and not yet written. So a candidate in which such a call is
+        ahead of the store is kept.
+        """
         candidates = self._closure()
         views = {each.state: self.model.view(each.state) for each in candidates}
         fitting = {state for state, expected in views.items() if matches(expected, view, whole=True)}
@@ -110,7 +127,9 @@ class Oracle:
             if not (fitting := set(filter(holds, fitting))):
                 raise Violated(Failure(name, verb, ("does not hold",), name, f"stored {show(view)}"))
         survivors = [each for each in candidates if each.state in fitting]
-        self._keep(Candidate(each.state, each.flights) for each in survivors)
+        least = {call: min(each.taken(call) for each in survivors) for call in running}
+        ahead = [each for each in candidates if any(each.taken(call) > least[call] for call in running)]
+        self._keep(Candidate(each.state, each.flights) for each in (*survivors, *ahead))
         return frozenset.intersection(*(each.marks for each in survivors))
 
     def _ended(self, call: int) -> Iterator[tuple[Candidate, Done]]:
@@ -138,12 +157,15 @@ class Oracle:
 
     def _successors(self, candidate: Candidate) -> Iterator[Candidate]:
         state, flights, marks = candidate
-        for index, (call, request, met) in enumerate(flights):
+        for index, (call, request, met, taken) in enumerate(flights):
             if isinstance(request, Done) or call in self.undecided:
                 continue
             for outcome in self.model.step(state, request):
                 flight = Flight(
-                    call, outcome.then or Done(outcome), met | marks_of(self.model, state, request, outcome)
+                    call,
+                    outcome.then or Done(outcome),
+                    met | marks_of(self.model, state, request, outcome),
+                    taken + 1,
                 )
                 yield Candidate(outcome.state, (*flights[:index], flight, *flights[index + 1 :]), marks)
         for after in self.model.background(state):

@@ -31,6 +31,8 @@ class Start(NamedTuple):
     actions: Sequence[Action] = ()
     depth: tuple[int, int, int] = (2, 3, 4)
     """How many steps past the set-up the exhaustive search goes, for quick, ci and deep."""
+    raced: bool = False
+    """Each writing step of that search meets `pause` in every profile, and not only the witnesses."""
 
 
 class Effort(NamedTuple):
@@ -100,10 +102,15 @@ class Scenario:
     judged_after: JudgedAfter | None = None
     hold_at: Sequence[str] = ()
     """Globs for the points that `pause` tries first."""
+    fault_verbs: Sequence[str] = ()
+    """The verbs that meet faults at points, if not all: those of rivals may be another scenario's job."""
     not_qualified: Mapping[str, str] = field(default_factory=dict)
     """What a pass says nothing about, with the reason for each."""
     milestones: Sequence[str] = ()
     mutants: Sequence[Mutant] = ()
+
+    def faults_reach(self, verb: str) -> bool:
+        return not self.fault_verbs or verb in self.fault_verbs
 
     def model_for(self, subject: Subject) -> Model[Any]:
         return self.model if isinstance(self.model, Model) else self.model(subject)

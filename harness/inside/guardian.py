@@ -66,7 +66,9 @@ def main() -> None:
     finally:
         kill_descendants(os.getpid())
         if orders["finally"]:
-            subprocess.run(orders["finally"], input=orders["input"].encode(), check=False)
+            subprocess.run(
+                orders["finally"], input=orders["input"].encode(), cwd=orders["folder"], check=False
+            )
         shutil.rmtree(orders["folder"], ignore_errors=True)
 
 

@@ -34,8 +34,9 @@ class Guarded:
         pass_fds: Sequence[int] = (),
         last: Sequence[str] = (),
         last_input: str = "",
+        root: Path | None = None,
     ) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=scratch_root())).resolve()
+        self.folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=root or scratch_root())).resolve()
         # The guardian holds this lock, which tells a later run that the folder is in use.
         lock = os.open(self.folder, os.O_RDONLY)
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -85,7 +86,8 @@ def scratch_root() -> Path:
 
 def clear_abandoned() -> None:
     """Remove this user's folders whose guardian was itself killed."""
-    for folder in scratch_root().glob(f"{PREFIX}*"):
+    roots = {"/dev/shm", "/tmp", "/var/tmp", tempfile.gettempdir()}
+    for folder in (each for root in roots for each in Path(root).glob(f"{PREFIX}*")):
         with suppress(OSError):
             lock = os.open(folder, os.O_RDONLY | os.O_NOFOLLOW)
             try:

@@ -21,7 +21,7 @@ from aftercrash.sandbox.loop import Loop
 from aftercrash.targets import Installed
 
 LONGEST_REPLY = 16 << 20
-INHERITED = ("LD_LIBRARY_PATH", "PYTHONPATH")
+INHERITED = ("LD_LIBRARY_PATH",)
 
 
 class Call:

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from aftercrash.postgres.server import Server
 
 TICK = 0.03
+DRAIN = 0.5
 LONGEST_SPIN = 10
 MOST_PROCESSES = 300
 
@@ -193,10 +194,14 @@ class Sandbox:
         if not self._fresh or self.workers:
             self.host.guarded.kill(spare=self.host.fixtures)
             self._forget_processes()
-        if self.proxy:
-            for link in self.proxy.links:
+        if proxy := self.proxy:
+            for link in proxy.links:
                 link.hang_up()
-            self.wait(self.proxy.draining)
+            patient = time.monotonic() + DRAIN
+            self.wait(lambda: proxy.draining() and time.monotonic() < patient)
+            if proxy.draining() and self.database:
+                self.database.drain()
+                self.wait(proxy.draining)
         self._fresh = True
 
     def kill_caller(self, call: Call, stop: Stop) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import combinations
 from random import Random
 from typing import Any, NamedTuple
@@ -75,11 +75,11 @@ class Witnesses:
         self._model, self._timed = model, timed
         self._shapes: dict[tuple[Action, Action], Hashable] = {}
         self.required: dict[str, Case] = {}
-        self.tiers: list[dict[Hashable, Case]] = [{}, {}, {}, {}]
+        self.tiers: list[dict[Hashable, Case]] = [{}, {}, {}, {}, {}]
         for index, start in enumerate(starts):
             transitions -= self._explore(start, transitions // (len(starts) - index))
 
-    def choose(self, effort: Effort, random: Random) -> list[Case]:
+    def choose(self, effort: Effort, faults_reach: Callable[[str], bool], random: Random) -> list[Case]:
         """Each `sometimes`, then as many others as the effort allows. The first that write meet faults."""
         ranked: list[Case] = []
         for tier in self.tiers:
@@ -87,7 +87,9 @@ class Witnesses:
         chosen = list(
             dict.fromkeys([*list(dict.fromkeys(ranked))[: effort.witnesses], *self.required.values()])
         )
-        faulted = set([case for case in chosen if case.writes][: effort.faulted])
+        faulted = set(
+            [case for case in chosen if case.writes and faults_reach(case.action.verb)][: effort.faulted]
+        )
         return [case._replace(faulted=case in faulted, raced=case in faulted) for case in chosen]
 
     def _explore(self, start: Start, most: int) -> int:
@@ -112,12 +114,14 @@ class Witnesses:
         if (shape := self._shapes.get((action, request))) is None:
             shape = self._shapes[action, request] = self._shape(action, request)
         kinds = (
-            (request.verb, end.writes),
-            (action.verb, request.verb, end.marks),
-            (shape, end.marks),
-            (shape, end.marks, last),
+            (0, (request.verb, end.writes)),
+            *((1, (action.verb, request.verb, end.writes, mark)) for mark in sorted(end.marks)),
+            (2, (action.verb, request.verb, end.marks)),
+            (3, (shape, end.marks)),
+            (4, (shape, end.marks, last)),
         )
-        for tier, kind in zip(self.tiers, kinds, strict=True):
+        for number, kind in kinds:
+            tier = self.tiers[number]
             if (old := tier.get(kind)) is None or case.depth < old.depth:
                 tier[kind] = case
                 for name in end.marks.intersection(self._model.sometimes):

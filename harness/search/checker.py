@@ -82,11 +82,9 @@ class Checker:
             elif taken > LONGEST_ACTION:
                 self._break("each action ends", f"{action} goes on for ever", source)
             else:
-                if self._crashes:
-                    left = model.elapse(model.crashed(after, None), self._downtime)
-                    self._reach(
-                        left, (source, f"{action!r}, crashed after {taken + 1} of its steps"), request
-                    )
+                for cut in model.abandoned(after, then) if self._crashes else ():
+                    left = model.elapse(model.crashed(cut, None), self._downtime)
+                    self._reach(left, (source, f"{action!r}, crashed after {taken + 1} steps"), request)
                 self._step(source, action, request, after, then, taken + 1)
 
     def _reach(self, state: Any, parent: tuple[Any, Any] | str, unanswered: Action | None = None) -> None:

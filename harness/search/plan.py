@@ -29,7 +29,7 @@ def plan(job: Job) -> list[Unit]:
     random = Random(job.search.seed)
     model, effort, timed = job.model, job.effort, "lease-expiry" in job.faults
     witnesses = _witnesses(job, model, timed)
-    chosen = witnesses.choose(effort, random)
+    chosen = witnesses.choose(effort, job.scenario.faults_reach, random)
     if "exhaustive" in job.search.kinds:
         cases = _with_exhaustive(job, chosen, timed)
     else:
@@ -42,7 +42,7 @@ def plan(job: Job) -> list[Unit]:
         ],
     ]
     if "random" in job.search.kinds and effort.traces:
-        verbs = sorted({case.action.verb for case in witnesses.tiers[1].values()})
+        verbs = sorted({case.action.verb for case in witnesses.tiers[2].values()})
         kinds += _random_units(job, verbs, random.getrandbits(32))
     # Each kind of unit comes early, so that a search that is cut short has tried a little of everything.
     units = [unit for row in zip_longest(*kinds) for unit in row if unit]
@@ -78,8 +78,9 @@ def _with_exhaustive(job: Job, chosen: list[Case], timed: bool) -> list[Case]:
         start = start._replace(actions=tuple(start.actions))
         for case in every_case(job.model, start, depths(job)[start.name], timed):
             faulted = case.writes or (deep and case.action.verb != "clock")
-            raced = (deep and case.writes) or cases.get(case[:3], case).raced
-            cases[case[:3]] = case._replace(faulted=faulted, raced=raced)
+            raced = (case.writes and (deep or start.raced)) or cases.get(case[:3], case).raced
+            reached = job.scenario.faults_reach(case.action.verb)
+            cases[case[:3]] = case._replace(faulted=faulted and reached, raced=raced and reached)
     return sorted(cases.values(), key=lambda case: (not case.raced, case.depth))
 
 

@@ -41,18 +41,18 @@ def ends(model: Model[Any], state: Any, action: Action, bound: bool = False) -> 
         seconds = seconds_of(action, model.deadlines(state))
         return [End(model.elapse(state, seconds), action, frozenset(), False)] if seconds else []
     request = action if bound else model.bind(state, action)
-    return list(_follow(model, End(state, request, frozenset(), False), request, 0)) if request else []
+    return list(_follow(model, state, End(state, request, frozenset(), False), request, 0)) if request else []
 
 
-def _follow(model: Model[Any], so_far: End, step: Action, length: int) -> Iterator[End]:
+def _follow(model: Model[Any], first: Any, so_far: End, step: Action, length: int) -> Iterator[End]:
     if length > LONGEST_ACTION:
         raise HarnessError(f"the `then` chain of {so_far.request} does not end within {LONGEST_ACTION} steps")
     state = so_far.state
     for outcome in model.step(state, step):
         marks = so_far.marks | marks_of(model, state, step, outcome)
-        end = End(outcome.state, so_far.request, marks, so_far.writes or outcome.state != state)
+        end = End(outcome.state, so_far.request, marks, outcome.state != first)
         if outcome.then:
-            yield from _follow(model, end, outcome.then, length + 1)
+            yield from _follow(model, first, end, outcome.then, length + 1)
         else:
             yield end
 

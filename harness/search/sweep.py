@@ -115,7 +115,7 @@ class Sweep:
             if execution.view != before.view and len(camera.passed) == 1 and not seccomp.missing():
                 raise HarnessError(
                     f"{case.action} changed the readback with no write in the watched folder or database. "
-                    "Keep the store under ctx.store or at ctx.dsn, and write it from the driver's own processes"
+                    "Keep the store under ctx.store or at ctx.dsn, and write it from the driver's processes"
                 )
         self.rig.tally.counts["skipped points"] += camera.skipped
         if not sound:
@@ -129,7 +129,7 @@ class Sweep:
         return shots
 
     def _real_faults(self, case: Case, before: Execution, passed: list[Passed]) -> Iterator[tuple[Step, ...]]:
-        """The faults that no image can stand for, as the process or the database server has to live through them."""
+        """The faults that no image can stand for, as a process has to live through them."""
         action, deep = case.action, self.profile == "deep"
         faults = []
         if "lost-response" in self.faults:
@@ -202,7 +202,7 @@ class Sweep:
         return again
 
     def _really(self, shot: Shot) -> tuple[Any, Any] | None:
-        """What `_judge` gives, but from an empty store and with a real kill. None if the kill did not happen."""
+        """What `_judge` gives, but from an empty store and by a real kill, if that kill does happen."""
         trace = shot.trace()
         self.sandbox.watch(True)
         execution = self.rig.fresh(empty=True, power=trace.has("power-loss"))

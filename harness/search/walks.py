@@ -41,7 +41,8 @@ def _play(rig: Rig, trace: Trace) -> tuple[Trace, list[list[Stop]]] | None:
         for step in trace.steps:
             seen: list[Stop] = []
             execution.run(step, seen.append)
-            points += [seen] * (len(execution.trace.steps) - len(points))
+            reached = rig.scenario.faults_reach(execution.events[-1].request.verb) if seen else False
+            points += [seen if reached else []] * (len(execution.trace.steps) - len(points))
         rig.end(execution)
         return execution.trace, points
     return None
