@@ -89,9 +89,9 @@ def run(failure: str, args: Sequence[str | Path], input: str = "", **popen: Any)
     except (OSError, subprocess.TimeoutExpired) as error:
         raise HarnessError(without_secrets(f"{failure}: {error}")) from None
     if done.returncode:
-        last_words = "\n".join((done.stderr or done.stdout).strip().splitlines()[-12:])
+        last_words = "\n".join((done.stderr or done.stdout).strip().splitlines()[-20:])
         raise HarnessError(without_secrets(f"{failure}: {last_words}"))
-    return done.stdout
+    return str(done.stdout)
 
 
 def without_secrets(text: str) -> str:

@@ -20,9 +20,8 @@ POSTGRES = Program("postgres", "14", "postgresql 17.*")
 FAKETIME = "libfaketime"
 FAKETIME_LIBRARY = "lib/faketime/libfaketime.so.1"
 
-INSTALL_LINK = "installation"
-"""conda-forge's PostgreSQL finds its own files through a link of this name in its data folder, so that a
-copy of it works as well as the original."""
+# conda-forge's PostgreSQL has its prefix built in. With a descriptor for a prefix, a copy works as well.
+PREFIX_BY_DESCRIPTOR = "/proc/self/fd/9"
 
 
 def find(program: Program, say: Say) -> Path:
@@ -46,7 +45,12 @@ def local_postgres(**user: Any) -> Path | None:
 
 def downloaded_postgres(say: Say) -> Path:
     """The prefix of conda-forge's server."""
-    return download(POSTGRES.conda, "bin/postgres", say, f"/proc/self/cwd/{INSTALL_LINK}")
+    return download(POSTGRES.conda, "bin/postgres", say, PREFIX_BY_DESCRIPTOR)
+
+
+def from_prefix(prefix: Path, name: str) -> list[str]:
+    """The command for a program of conda-forge's PostgreSQL, or of a copy of it."""
+    return ["/bin/sh", "-c", 'exec "$@" 9<"$0"', str(prefix), f"{prefix}/bin/{name}"]
 
 
 def faketime(say: Say) -> Path:

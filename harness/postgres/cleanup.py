@@ -1,4 +1,4 @@
-"""What a guardian runs last, for leftovers that are neither processes nor files. Orders come as JSON input."""
+"""What a guardian runs last, for leftovers that are neither processes nor files."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ LABEL = "aftercrash.run"
 
 
 def last(job: str, **orders: str) -> dict[str, Any]:
-    """The keywords of Guarded that run one of this file's functions. A password stays out of the arguments."""
+    """The keywords of Guarded that run a function of this file. Its input, unlike argv, is private."""
     return {"last": [sys.executable, "-P", __file__, job], "last_input": json.dumps(orders)}
 
 

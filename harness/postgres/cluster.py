@@ -7,12 +7,14 @@ import hashlib
 import hmac
 import os
 import pwd
+import re
 import secrets
 import shutil
+import stat
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryFile, gettempdir
 from typing import Any
 
 import psycopg
@@ -24,11 +26,14 @@ from aftercrash.cache import Say
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.inside.context import EPOCH
 from aftercrash.postgres import cleanup
-from aftercrash.sandbox.guarded import Guarded
+from aftercrash.sandbox.guarded import Guarded, scratch_root
 
 SUPERUSER = "aftercrash"
 PATIENCE = 60
 INITDB = ("--no-sync", "--encoding=UTF8", "--locale=C", "--auth=trust", "--wal-segsize=1", "-U", SUPERUSER)
+NOT_FOR_SERVING = re.compile(
+    r"/prefix/(include|conda-meta|bin/(?!(postgres|initdb)$)[^/]+|lib/[^/]+\.a|share/(doc|man|locale|terminfo))$"
+)
 SETTINGS = {
     "listen_addresses": "",
     "port": "5432",
@@ -57,7 +62,8 @@ class Cluster:
         self._user = unprivileged()
         with ExitStack() as undo:
             self._log = undo.enter_context(TemporaryFile())
-            self._guarded = Guarded(self._log.fileno())
+            release = cleanup.last("release_memory", data="server/data")
+            self._guarded = Guarded(self._log.fileno(), root=place_for_server(), **release)
             undo.callback(self._guarded.close)
             self._home = self._guarded.folder / "server"
             self._data = self._home / "data"
@@ -99,35 +105,38 @@ class Cluster:
 
     def _fill(self, say: Say) -> None:
         """Find the programs, and make the data folder."""
-        local, prefix = programs.local_postgres(**self._user), None
-        if local is None:
-            prefix = programs.downloaded_postgres(say)
-        original = local or Path(str(prefix), "bin")
-        self._bin = local or self._within_reach(original.parent) / "bin"
+        local = self._local = programs.local_postgres(**self._user)
+        original = self._bin = local or programs.downloaded_postgres(say) / "bin"
+        if not local and self._user and not programs.version_of(original / "initdb", **self._user):
+            # The cache is closed to the server's user, and its mode is not ours to change.
+            self._copy(original.parent, self._home / "programs", leave_out=NOT_FOR_SERVING)
+            self._bin = self._home / "programs/bin"
         status = (original / "postgres").stat()
         cached = cache.place("clusters", "postgresql", str(original), status.st_size, status.st_mtime, INITDB)
 
         def build() -> dict[str, Any]:
             fresh = self._home / "fresh"
             try:
-                initdb = [self._bin / "initdb", *INITDB, fresh]
+                initdb = [*self._command("initdb"), *INITDB, str(fresh)]
                 cache.run("PostgreSQL's initdb failed", initdb, env=self._env, cwd=self._home, **self._user)
             except HarnessError as error:
                 raise Unavailable(str(error)) from None
-            shutil.move(fresh, cached / "data")
+            shutil.copytree(fresh, cached / "data")
+            shutil.rmtree(fresh)
             return {"size": size_of(cached / "data")}
 
         cache.built(cached, build, lambda facts: facts["size"] == size_of(cached / "data"))
         self._copy(cached / "data", self._data)
-        if prefix:
-            (self._data / programs.INSTALL_LINK).symlink_to(self._bin.parent)
+
+    def _command(self, name: str) -> list[str]:
+        return [f"{self._bin}/{name}"] if self._local else programs.from_prefix(self._bin.parent, name)
 
     def _fake_time(self, say: Say) -> None:
         self.set_clock(EPOCH)
+        library = self._home / "faketime.so"
+        self._give(shutil.copyfile(programs.faketime(say), library))
         self._env |= {
-            "LD_PRELOAD": shutil.copy(
-                programs.faketime(say), self._guarded.folder / "faketime.so"
-            ).as_posix(),
+            "LD_PRELOAD": str(library),
             "FAKETIME_TIMESTAMP_FILE": str(self._clock),
             "FAKETIME_NO_CACHE": "1",
             "FAKETIME_DONT_FAKE_MONOTONIC": "1",
@@ -135,17 +144,20 @@ class Cluster:
             "NO_FAKE_STAT": "1",
         }
 
-    def _within_reach(self, prefix: Path) -> Path:
-        return prefix
-
-    def _copy(self, source: Path, to: Path) -> None:
-        """Copy a tree for the server's user."""
-        to.mkdir(0o700)
+    def _copy(self, source: str | Path, to: str | Path, leave_out: re.Pattern[str] | None = None) -> None:
+        """Copy a tree for the server's user. It is ours until it is whole."""
+        os.mkdir(to, 0o700)
         for entry in os.scandir(source):
-            if entry.is_dir():
-                self._copy(Path(entry.path), to / entry.name)
+            copy = f"{to}/{entry.name}"
+            if leave_out and leave_out.search(entry.path):
+                continue
+            if entry.is_dir(follow_symlinks=False):
+                self._copy(entry.path, copy, leave_out)
             else:
-                self._give(shutil.copyfile(entry.path, f"{to}/{entry.name}"))
+                # Only programs need their modes.
+                self._give(
+                    (shutil.copy if leave_out else shutil.copyfile)(entry.path, copy, follow_symlinks=False)
+                )
         self._give(to)
 
     def _give(self, path: str | Path) -> None:
@@ -154,7 +166,7 @@ class Cluster:
 
     def _start(self) -> psycopg.Connection[Any]:
         settings = SETTINGS | {"unix_socket_directories": f'"{self._home}"'}
-        command = [str(self._bin / "postgres"), "-D", str(self._data)]
+        command = [*self._command("postgres"), "-D", str(self._data)]
         command += [f"--{name}={value}" for name, value in settings.items()]
         pid = self._guarded.start(command, env=self._env, cwd=str(self._data), **self._user)
         deadline = time.monotonic() + PATIENCE
@@ -178,6 +190,19 @@ def unprivileged() -> dict[str, Any]:
             account = pwd.getpwnam(name)
             return {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
     raise Unavailable("PostgreSQL won't run as root, and there is no user nobody: use --postgres DSN")
+
+
+def place_for_server() -> Path:
+    """A folder that any user can pass through, that may hold programs, and whose name suits a socket."""
+    for root in (scratch_root().resolve(), Path(gettempdir()).resolve(), Path("/tmp"), Path("/var/tmp")):
+        if (
+            re.fullmatch(r"[\w./-]{1,56}", str(root), re.ASCII)
+            and os.access(root, os.W_OK)
+            and not os.statvfs(root).f_flag & os.ST_NOEXEC
+            and (os.geteuid() or all(each.stat().st_mode & stat.S_IXOTH for each in (root, *root.parents)))
+        ):
+            return root
+    raise Unavailable("PostgreSQL needs a short, open folder that may hold programs: set TMPDIR to one")
 
 
 def verifier(password: str) -> str:

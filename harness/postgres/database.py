@@ -110,22 +110,20 @@ class Database:
     def disconnect(self) -> None:
         while self._connections:
             self._connections.popitem()[1].close()
-        if self._tables:
-            self._tables.forget()
 
     def close(self) -> None:
         if not self.closed:
             self.closed = True
             self.disconnect()
             # If the server can't be reached now, the guardian tries again at the end.
-            with suppress(Unavailable), self._admin() as admin:
+            with suppress(Unavailable, HarnessError), self._admin() as admin:
                 self._drop(admin)
                 if self._own_server:
                     admin.execute(sql.SQL("DROP ROLE {}").format(sql.Identifier(self._role)))
 
     def _any(self, query: str) -> bool:
         with self._own() as connection:
-            return bool(connection.execute(query, [self._oid, self._prefix], prepare=True).rowcount)
+            return bool(connection.execute(query, [self._oid, self._prefix]).rowcount)
 
     def _create(self, admin: psycopg.Connection[Any]) -> None:
         create = sql.SQL("CREATE DATABASE {} OWNER {} TEMPLATE template0")
@@ -140,6 +138,8 @@ class Database:
             connection = connect(
                 self._dsn, dbname=self.name, application_name=self._prefix, client_encoding="utf8"
             )
+            # psycopg would drop our prepared statement along with its own.
+            connection.prepare_threshold = None if purpose == "harness" else 1
             connection.execute(settings)
             self._connections[purpose] = connection
         return self._connections[purpose]

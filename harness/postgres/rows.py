@@ -1,9 +1,11 @@
-"""A database's committed contents, read and put back. They are to PostgreSQL what an image is to a folder."""
+"""A database's committed contents, read and put back. They are PostgreSQL's part of an image."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,14 +20,16 @@ VACUUM_EVERY = 100
 PATIENCE = 5
 # Rows travel as text, so all that shapes their text is fixed.
 SESSION = """
-    SET timezone = 'UTC'; SET datestyle = 'ISO, YMD'; SET intervalstyle = postgres; SET extra_float_digits = 3;
-    SET bytea_output = hex; SET standard_conforming_strings = on; SET row_security = off; SET jit = off;
+    SET timezone = 'UTC'; SET datestyle = 'ISO, YMD'; SET intervalstyle = postgres; SET bytea_output = hex;
+    SET extra_float_digits = 3; SET standard_conforming_strings = on; SET row_security = off; SET jit = off;
     SET max_parallel_workers_per_gather = 0; SET default_transaction_isolation = 'read committed';
     SET statement_timeout = 0; SET lock_timeout = '20s'"""
 SNAPSHOT = "pg_current_snapshot()::text"
 # 16384 is the first id that PostgreSQL does not keep for itself.
 USERS = "c.oid >= 16384 AND c.relkind IN ('r', 'S', 'm') AND c.relpersistence <> 't'"
-SHAPE = f"(SELECT coalesce(string_agg(c.oid || ':' || c.relnatts, ' ' ORDER BY c.oid), '') FROM pg_class c WHERE {USERS})"
+SHAPE = f"""(
+    SELECT coalesce(string_agg(c.oid || ':' || c.relnatts, ' ' ORDER BY c.oid), '')
+    FROM pg_class c WHERE {USERS})"""
 RELATIONS = f"""
     SELECT format('%I.%I', n.nspname, c.relname), c.oid::bigint, c.relkind::text,
         (SELECT coalesce(string_agg(quote_ident(attname), ', ' ORDER BY attnum), '') FROM pg_attribute
@@ -38,6 +42,7 @@ RELATIONS = f"""
 LOCKED = """
     SELECT relation::bigint FROM pg_locks WHERE mode = 'AccessExclusiveLock' AND locktype = 'relation'
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+SHAPE_ROW, SNAPSHOT_ROW = -1, -2
 QUIET = "SET LOCAL session_replication_role = replica"
 
 
@@ -46,7 +51,7 @@ class Rows:
     tables: tuple[tuple[str, str], ...]
     """Each table's name, and its rows as sorted lines."""
     sequences: tuple[tuple[str, str], ...] = field(default=(), compare=False)
-    """Each sequence's name and position. They move without a commit, so they don't tell two states apart."""
+    """Each sequence's name and position. They move without a commit, so they tell no states apart."""
     stored: tuple[tuple[str, ...], ...] = field(default=(), compare=False, repr=False)
     """Each table's rows in their stored order, which decides the ties of a query."""
 
@@ -76,127 +81,94 @@ class Tables:
         self._all = self._tables + self._sequences
         self._reacts = any(table.reacts for table in self._tables)
         self._check_rights(connection, found)
-        self._last: list[tuple[str, ...]] = [() for _ in self._all]
-        self._rows = Rows((("", ""),))
+        self._rows: Rows | None = None
         self._seen: str | None = None
+        """The server's snapshot when `_rows` was read. It changes with every commit."""
         self._prepared: Connection | None = None
         self._restores = 0
         self.read(connection)
 
-    def forget(self) -> None:
-        """A restarted server may have lost commits, and then gives out their numbers again."""
-        self._seen = None
-
     def read(self, connection: Connection) -> Rows:
-        if self._prepared is not connection:
-            # Not psycopg's own prepared statements: it drops those whenever it sees fit.
-            self._drop_prepared(connection)
-            connection.pgconn.prepare(b"contents", self._select().encode())
-            self._prepared, self._seen = connection, None
-        [(snapshot,)] = connection.execute(f"SELECT {SNAPSHOT}", prepare=True)
-        if snapshot == self._seen:
-            return self._rows
+        # A restarted server may have lost commits, and then shows an old snapshot again.
+        if self._rows and self._seen and self._prepared is connection:
+            [(snapshot,)] = connection.execute(f"SELECT {SNAPSHOT}")
+            if snapshot == self._seen:
+                return self._rows
         locked: set[int] = set()
-        deadline = time.monotonic() + PATIENCE
-        while True:
+        for _ in attempts("read"):
             try:
                 return self._read(connection, locked)
             except errors.LockNotAvailable:
-                if time.monotonic() > deadline:
-                    raise
-                locked = {oid for (oid,) in connection.execute(LOCKED)}
+                locked = {oid for (oid,) in connection.execute(LOCKED)} if self._rows else set()
             except (errors.UndefinedTable, errors.InvalidSchemaName):
-                raise self._changed(connection) from None
+                break
+        raise self._changed(connection)
 
     def write(self, connection: Connection, rows: Rows) -> None:
         now = self.read(connection)
         if [name for name, _ in rows.tables] != [table.name for table in self._tables]:
             raise HarnessError("the target's set-up made other tables than it did before")
-        differing = [
-            (table, stored)
-            for table, stored, wanted, found in zip(
-                self._tables, rows.stored, rows.tables, now.tables, strict=True
-            )
-            if wanted != found
-        ]
+        differing = [index for index, table in enumerate(rows.tables) if table != now.tables[index]]
         script = [QUIET] if differing and self._reacts else []
-        script += lock([table for table, _ in differing], "EXCLUSIVE")
-        for table, stored in differing:
-            script += rewrite(table, stored)
-        if rows.sequences:
-            script.append(
-                "SELECT " + ", ".join(f"setval({literal(name)}, {at})" for name, at in rows.sequences)
-            )
-        self._run(connection, "; ".join(script))
-        self._last = [*rows.stored, *((at,) for _, at in rows.sequences)]
-        self._rows, self._seen = rows, None if differing else self._seen
+        script += lock([self._tables[index] for index in differing], "EXCLUSIVE")
+        for index in differing:
+            script += rewrite(self._tables[index], rows.stored[index])
+        # Always, since a sequence moves even in a transaction that has not ended.
+        script += [f"SELECT setval({literal(name)}, {position})" for name, position in rows.sequences]
+        if not script:
+            return
+        for _ in attempts("put back"):
+            with suppress(errors.LockNotAvailable):
+                connection.execute("; ".join(script))
+                break
+        self._rows, self._seen = rows, None
         self._restores += bool(differing)
         if differing and self._restores % VACUUM_EVERY == 0:
             names = ", ".join(table.name for table in self._tables)
-            connection.execute(
-                f"VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP on) {names}", prepare=False
-            )
+            connection.execute(f"VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP on) {names}")
 
     def _read(self, connection: Connection, locked: Collection[int]) -> Rows:
-        """A table that an open transaction has locked outright can't be read, so it keeps its last rows."""
-        # NOWAIT, since the transaction that we would wait for is itself waiting for the proxy.
+        """What an open transaction has locked outright can't be read, and stays as it was last seen."""
         script = lock([table for table in self._tables if table.oid not in locked], "ACCESS SHARE")
-        script.append(self._select(locked) if locked else "EXECUTE contents")
-        cursor = connection.execute("; ".join(script), prepare=False)
-        while cursor.nextset():
-            pass
-        found: list[list[str]] = [[] for _ in range(len(self._all) + 2)]
-        for index, text in cursor.fetchall():
-            found[index].append(text)
-        *contents, (shape,), (snapshot,) = found
-        if shape != self._shape:
+        if not locked and self._prepared is not connection:
+            script += ["DEALLOCATE ALL", f"PREPARE contents AS {self._select()}"]
+        cursor = connection.execute(
+            "; ".join([*script, self._select(locked) if locked else "EXECUTE contents"])
+        )
+        found: defaultdict[int, list[str]] = defaultdict(list)
+        for oid, text in cursor.set_result(-1).fetchall():
+            found[oid].append(text)
+        if found[SHAPE_ROW] != [self._shape]:
             raise self._changed(connection)
-        latest = [
-            old if each.oid in locked else tuple(new)
-            for each, old, new in zip(self._all, self._last, contents, strict=True)
-        ]
-        if latest != self._last or len(self._rows.tables) != len(self._tables) or not self._rows.stored:
-            count = len(self._tables)
-            self._rows = Rows(
-                tuple(
-                    (each.name, "\n".join(sorted(new)))
-                    for each, new in zip(self._tables, latest, strict=False)
-                ),
-                tuple((each.name, at) for each, (at,) in zip(self._sequences, latest[count:], strict=True)),
-                tuple(latest[:count]),
+        last = self._rows
+        stored = tuple(
+            last.stored[index] if last and table.oid in locked else tuple(found[table.oid])
+            for index, table in enumerate(self._tables)
+        )
+        sequences = tuple(
+            last.sequences[index] if last and each.oid in locked else (each.name, found[each.oid][0])
+            for index, each in enumerate(self._sequences)
+        )
+        if last is None or (stored, sequences) != (last.stored, last.sequences):
+            named = zip(self._tables, stored, strict=True)
+            last = Rows(
+                tuple((table.name, "\n".join(sorted(rows))) for table, rows in named), sequences, stored
             )
-        self._last, self._seen = latest, None if locked else snapshot
-        return self._rows
+        self._rows, self._seen = last, None
+        if not locked:
+            self._prepared, self._seen = connection, found[SNAPSHOT_ROW][0]
+        return last
 
     def _select(self, locked: Collection[int] = ()) -> str:
         """One statement, and so one snapshot."""
+        row = {"r": "ROW(t.*)::text", "S": "last_value || ', ' || is_called"}
         parts = [
-            f"SELECT {index}, ROW(t.*)::text FROM ONLY {each.name} t"
-            if each.kind == "r"
-            else f"SELECT {index}, last_value || ', ' || is_called FROM {each.name}"
-            for index, each in enumerate(self._all)
+            f"SELECT {each.oid}, {row[each.kind]} FROM ONLY {each.name} t"
+            for each in self._all
             if each.oid not in locked
         ]
-        return " UNION ALL ".join([*parts, f"SELECT -2, {SHAPE}", f"SELECT -1, {SNAPSHOT}"])
-
-    def _drop_prepared(self, connection: Connection) -> None:
-        if connection.execute("SELECT 1 FROM pg_prepared_statements WHERE name = 'contents'").rowcount:
-            connection.execute("DEALLOCATE contents")
-
-    def _run(self, connection: Connection, script: str) -> None:
-        """Time-outs never fire on a stopped clock, so locks are tried for and not waited for."""
-        deadline = time.monotonic() + PATIENCE
-        while script:
-            try:
-                connection.execute(script, prepare=False)
-                return
-            except errors.LockNotAvailable:
-                if time.monotonic() > deadline:
-                    raise HarnessError(
-                        "the target keeps a writing transaction open between calls, so its rows can't be "
-                        'put back: set keeps="anything" in the adapter'
-                    ) from None
-                time.sleep(0.002)
+        parts += [f"SELECT {SHAPE_ROW}, {SHAPE}", f"SELECT {SNAPSHOT_ROW}, {SNAPSHOT}"]
+        return " UNION ALL ".join(parts)
 
     def _changed(self, connection: Connection) -> HarnessError:
         now = {row[:2] + row[3:4] for row in connection.execute(RELATIONS)}
@@ -225,7 +197,18 @@ class Tables:
                 ) from None
 
 
+def attempts(verb: str) -> Iterator[None]:
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        yield
+        time.sleep(0.0005)
+    raise HarnessError(
+        f"the target's rows can't be {verb}, because it keeps a writing transaction open between calls"
+    )
+
+
 def lock(tables: list[Relation], mode: str) -> list[str]:
+    """Never waits: the holder may be waiting for the proxy, and no time-out fires on a stopped clock."""
     names = ", ".join(f"ONLY {table.name}" for table in tables)
     return [f"LOCK {names} IN {mode} MODE NOWAIT"] if tables else []
 

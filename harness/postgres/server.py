@@ -92,7 +92,7 @@ class Server:
     def close(self) -> None:
         with self._undo:
             for database in self._databases:
-                database.disconnect()
+                database.close()
 
     def _check_clock(self) -> None:
         from aftercrash.inside.context import EPOCH
@@ -143,7 +143,7 @@ def checked(dsn: str, say: Say) -> str:
             raise Unavailable(
                 f"the role {info.user} needs CREATEDB: aftercrash works only in databases of its own"
             )
-        found = {"host": info.host, "hostaddr": info.hostaddr, "port": info.port, "user": info.user}
+        found = {"host": info.host, "hostaddr": info.hostaddr, "port": str(info.port), "user": info.user}
         plain = make_conninfo(dsn, **found, password=info.password, sslmode="disable", gssencmode="disable")
     if was_encrypted:
         # Said first, since the very next connection sends credentials in the clear.

@@ -48,8 +48,9 @@ def uv(failure: str, *args: str | Path, stdin: str | None = None) -> str:
     defaults = {"UV_SYSTEM_CERTS": "1"}
     if (index := os.environ.get("PIP_INDEX_URL")) and "UV_INDEX_URL" not in os.environ:
         defaults["UV_DEFAULT_INDEX"] = index
+    # A quiet build would not say why it failed.
+    command = [find_uv_bin(), "--color=never", "--no-progress" if args[0] == "build" else "--quiet", *args]
     # Run from the root, so that the settings of whatever project we stand in don't bend the target.
-    command = [find_uv_bin(), "--quiet", "--color=never", *args]
     return cache.run(failure, command, env=defaults | dict(os.environ), cwd="/", input=stdin or "")
 
 
@@ -90,9 +91,15 @@ def environment(target: Target, requirement: str, version: str, say: Say, conten
         package, installed = probe(python, target)
         if package is None or not package.is_relative_to(folder):
             raise HarnessError(f"{requirement} holds no package named {target.package}")
-        return fingerprint(package) | {"version": files.as_version(installed) or version}
+        return fingerprint(package) | {"version": files.as_version(installed) or version, "all": contents()}
 
-    facts = cache.built(folder, build, lambda facts: os.path.exists(python) and untouched(folder, facts))
+    def contents() -> list[str]:
+        return sorted(each.name for each in folder.glob("venv/lib/*/site-packages/[!_]*"))
+
+    def sound(facts: dict[str, Any]) -> bool:
+        return os.path.exists(python) and set(facts["all"]) <= set(contents()) and untouched(folder, facts)
+
+    facts = cache.built(folder, build, sound)
     return Copy(python, facts["package"], facts["version"], facts["digest"])
 
 
@@ -123,7 +130,8 @@ def overlay(target: Target, package: Path, version: str, base: Copy) -> Copy:
 
 def wheel_of(source: Path, shown: str, say: Say) -> Path:
     """Build a source archive, or a copy of a project folder: builds write into the folder that they read."""
-    folder = cache.place("wheels", "wheel", files.digest(source, project=True), sys.version)
+    key = (files.digest(source, project=True), git.description(source), sys.version)
+    folder = cache.place("wheels", "wheel", *key)
 
     def build() -> dict[str, Any]:
         say(f"Building {shown}")

@@ -78,8 +78,16 @@ def checkout(repository: Path, commit: str) -> Path:
     return tree
 
 
+def description(project: Path) -> str:
+    """The commit and nearest tag of a checkout, from which a build may take its version."""
+    with suppress(HarnessError):
+        if (project / ".git").exists():
+            return git(project, "describe", "--tags", "--long", "--always")
+    return ""
+
+
 def lend_history(project: Path, copy: Path) -> None:
     """Make `copy` a checkout like `project`, for builds that take their version from tags."""
-    if (project / ".git").exists() and (commit := commit_of(project, "HEAD")):
+    if description(project) and (commit := commit_of(project, "HEAD")):
         git(copy.parent, "clone", "--quiet", "--shared", "--no-checkout", "--", project, copy)
         git(copy, "reset", "--quiet", commit)

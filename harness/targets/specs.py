@@ -6,7 +6,10 @@ import os
 import re
 import shutil
 import sys
+import zipfile
+import zlib
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -68,10 +71,8 @@ def release(target: Target, version: str, say: Say) -> Copy:
 
 
 def requirement(target: Target, wanted: Requirement, say: Say) -> Copy:
-    exact = [each.version for each in wanted.specifier if each.operator == "==" and "*" not in each.version]
-    version = str(
-        Version(exact[0] if len(wanted.specifier) == len(exact) == 1 else environments.newest(str(wanted)))
-    )
+    exact = re.fullmatch(r"==([^,*=]+)", str(wanted.specifier))
+    version = str(Version(exact[1] if exact else environments.newest(str(wanted))))
     extras = f"[{','.join(sorted(wanted.extras))}]" if wanted.extras else ""
     return environments.environment(target, f"{target.name}{extras}=={version}", version, say)
 
@@ -81,9 +82,12 @@ def archive(target: Target, path: Path, shown: str, say: Say) -> Copy:
         path = environments.wheel_of(path, shown, say)
     try:
         version = str(parse_wheel_filename(path.name)[1])
-    except InvalidWheelFilename:
+        with zipfile.ZipFile(path) as wheel:
+            # Not the file's bytes, which differ between two builds of the same sources.
+            members = [(name, sha256(wheel.read(name)).digest()) for name in sorted(wheel.namelist())]
+    except (InvalidWheelFilename, zipfile.BadZipFile, zlib.error):
         raise HarnessError(f"{shown} is not a wheel, a source archive or a Python interpreter") from None
-    return environments.environment(target, str(path), version, say, content=files.digest(path))
+    return environments.environment(target, str(path), version, say, content=repr(members))
 
 
 def folder(target: Target, path: Path, shown: str, say: Say) -> Copy:
@@ -92,14 +96,28 @@ def folder(target: Target, path: Path, shown: str, say: Say) -> Copy:
         name = files.settings_of(path).get("project", {}).get("name")
         if package is None and name and not files.is_named(target, str(name)):
             raise HarnessError(f"{shown} is the project {name}, and this scenario drives {target.name}")
-        return archive(target, environments.wheel_of(path, shown, say), shown, say)
-    if (path / "__init__.py").is_file() and (
-        package is None or package.is_file() or path.name == target.package
+        try:
+            wheel = environments.wheel_of(path, shown, say)
+        except HarnessError as error:
+            # A checkout often lacks assets that only a release has, and that its code runs well without.
+            if package is None:
+                raise
+            say(f"{shown} does not build, so its package is used as it stands: {error_line(str(error))}")
+            return bare(target, package, shown, say)
+        return archive(target, wheel, shown, say)
+    # A package may hold a module or a folder of its own name.
+    if (path / "__init__.py").is_file() and not (
+        package and package.is_dir() and path.name != target.package
     ):
         package = path
     if package is None:
         raise HarnessError(f"{shown} is not a project, and holds no package named {target.package}")
     return bare(target, package, shown, say)
+
+
+def error_line(output: str) -> str:
+    lines = re.findall(r"\w+(?:Error|Exception): .*", output) or output.splitlines()
+    return str(lines[-1]).strip()
 
 
 def bare(target: Target, package: Path, shown: str, say: Say) -> Copy:
@@ -114,9 +132,7 @@ def bare(target: Target, package: Path, shown: str, say: Say) -> Copy:
         try:
             base = release(target, Version(version).public, say)
         except HarnessError:
-            say(
-                f"{target.name} {version} can't be installed, so {shown} gets the dependencies of {target.pin}"
-            )
+            say(f"No release {version} installs, so {shown} gets the dependencies of {target.pin}")
             base = release(target, target.pin, say)
     return environments.overlay(target, package, version or "0", base)
 
@@ -125,7 +141,7 @@ def interpreter(target: Target, python: str, first: tuple[str, ...] = ()) -> Cop
     package, recorded = environments.probe(python, target, first)
     if package is None:
         raise HarnessError(f"{python} can't import {target.package}: install it there, or use --target")
-    # The record of an editable install dates from the day of the install, and one elsewhere is another copy's.
+    # The files speak first: the record of an editable install may be old, or be another copy's.
     ahead = any(package.is_relative_to(each) for each in first)
     version = files.stated_version(package, target) or (None if ahead else files.as_version(recorded))
     return Copy(python, str(package), version or "0", files.digest(package), first)
