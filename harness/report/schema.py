@@ -44,13 +44,20 @@ class Finding(BaseModel):
     """The name of the open counterexample that makes it known."""
     summary: str = ""
     counterexample: Counterexample
-    change: Literal["introduced", "unchanged", "undetermined"] | None = None
+    change: Literal["introduced", "unchanged", "fixed", "undetermined"] | None = None
+    id: str = ""
+    """Names it in a file of accepted changes."""
+    accepted: str = ""
+    """The reason that such a file gives."""
+    other_side: str = ""
+    """Why its change is undetermined."""
 
 
 class TargetInfo(BaseModel):
     name: str
     version: str
     digest: str
+    spec: str = ""
 
 
 class Property(BaseModel):
@@ -74,6 +81,60 @@ class Depth(BaseModel):
     start: str
     planned: int
     complete: int
+
+
+class Change(BaseModel):
+    """A reply or readback that differs between two targets, though both conform."""
+
+    id: str
+    action: str
+    path: str
+    base: str
+    head: str
+    trace: list[str]
+    accepted: str = ""
+
+
+class Comparison(BaseModel):
+    base: TargetInfo
+    verdict: Verdict = "inconclusive"
+    judged_as: str
+    compared: bool = True
+    """False if base does not support the backend."""
+    base_findings: list[Finding] = []
+    """Those that head lacks, or can't be judged on."""
+    base_gaps: list[str] = []
+    steps_compared: int = 0
+    changes: list[Change] = []
+    shortfalls: list[str] = []
+
+
+class Planted(BaseModel):
+    scenario: str
+    backend: str
+    target: TargetInfo
+    name: str
+    breaks: str
+    outcome: Literal["caught", "missed", "error", "inconclusive"] = "inconclusive"
+    seconds: float = 0
+    note: str = ""
+    finding: Finding | None = None
+
+    def verdict(self) -> Verdict:
+        if self.outcome == "caught":
+            return "pass"
+        return "violation" if self.outcome == "missed" else self.outcome
+
+
+class Qualification(BaseModel):
+    """A claim or a milestone."""
+
+    name: str
+    about: str
+    status: Literal["supported", "refuted", "not qualified"]
+    evidence: list[str]
+    against: list[str]
+    limits: list[str]
 
 
 class Result(BaseModel):
@@ -111,6 +172,14 @@ class Result(BaseModel):
     supplies: list[str] = []
     not_qualified: dict[str, str] = {}
     milestones: list[str] = []
+    search: list[str] = []
+    digests: dict[str, list[str]] = {}
+    """In a shard, its crash states and outcomes, so that `merge` counts each once."""
+    comparison: Comparison | None = None
+
+    def standing(self) -> Verdict:
+        """Its part in the report's verdict. In a comparison, only what is new counts against head."""
+        return self.comparison.verdict if self.comparison else self.verdict
 
     def gaps(self) -> list[str]:
         """Everything that stands between this result and a pass. One shard alone is not asked for coverage."""
@@ -139,10 +208,16 @@ class Report(BaseModel):
     results: list[Result] = []
     not_qualified: dict[str, str] = {}
     """Scenarios and backends that were not run, with the reason for each."""
+    stale: list[str] = []
+    """Accepted changes that a comparison did not meet."""
+    mutants: list[Planted] = []
+    unexercised: dict[str, list[str]] = {}
+    """By scenario, the properties that no mutant and no recorded defect has made fail."""
+    claims: list[Qualification] = []
+    milestones: list[Qualification] = []
 
     def decide(self) -> None:
-        self.verdict = worst(result.verdict for result in self.results)
+        self.verdict = worst([*map(Result.standing, self.results), *map(Planted.verdict, self.mutants)])
 
     def exit_code(self, strict: bool = False) -> int:
-        known = any(finding.known for result in self.results for finding in result.findings)
-        return 1 if strict and known and self.verdict == "known" else EXIT[self.verdict]
+        return 1 if strict and self.verdict == "known" else EXIT[self.verdict]
