@@ -65,8 +65,9 @@ class Adapter:
     keeps: Literal["anything", "connections", "nothing"] = "anything"
     """What the target keeps in memory between calls, which decides how cheaply it can be restarted.
 
-    With "anything", each crash state gets a fresh process. With "connections", `close` and a new driver
-    stand for a restart. With "nothing", the store is swapped under the live target. Real kills check both.
+    With "anything", an actor is one process, and each crash state gets a fresh one. With "connections",
+    `close` and a new driver stand for a restart. With "nothing", the store is swapped under the live target.
+    Real kills check both shortcuts.
     """
     scratch: Sequence[str] = ()
     """Globs for lock and temporary files. Images that differ only in these are of one class."""

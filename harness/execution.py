@@ -154,13 +154,17 @@ class Execution:
         )
 
     def _request(self, action: Action) -> Action | None:
-        states = self.oracle.states()
+        states, unanswered = self.oracle.states(), self._unanswered
         if action != RETRY:
             request = next(filter(None, (self.model.bind(state, action) for state in states)), None)
         elif self._unanswered:
             request, self._unanswered = self.model.retry(states[0], self._unanswered[0]), self._unanswered[1:]
         else:
             request = None
+        busy = [each.call.request.actor for each in self._pending if self.sandbox.adapter.keeps == "anything"]
+        if request and request.actor in busy:
+            # Such an actor is one process, so its next request has to wait for its last.
+            self._unanswered, request = unanswered, None
         self.missed = request is None
         return request
 

@@ -53,4 +53,5 @@ class Job:
 
     @property
     def effort(self) -> Effort:
-        return self.scenario.effort.get(self.search.profile, EFFORT[self.search.profile])
+        given, profile = self.scenario.effort, self.search.profile
+        return given.get(f"{profile} {self.backend}") or given.get(profile) or EFFORT[profile]

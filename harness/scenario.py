@@ -33,6 +33,8 @@ class Start(NamedTuple):
     """How many steps past the set-up the exhaustive search goes, for quick, ci and deep."""
     raced: bool = False
     """Each writing step of that search meets `pause` in every profile, and not only the witnesses."""
+    faulted: Sequence[Action] = ()
+    """First steps that meet every fault in every profile, for steps too costly to search exhaustively."""
 
 
 class Effort(NamedTuple):
@@ -94,7 +96,7 @@ class Scenario:
     faults: Sequence[str] = ("crash", "lost-response")
     starts: Sequence[Start] = (Start(),)
     effort: Mapping[str, Effort] = field(default_factory=dict)
-    """Replaces the usual effort, by profile."""
+    """Replaces the usual effort, by profile ("quick") or by profile and backend ("quick sqlite")."""
     downtime: int = 1
     """Seconds that pass after a crash or a lost response. After a crash, files age by as much."""
     unsupported: Callable[[Subject], str | None] = lambda subject: None

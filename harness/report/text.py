@@ -70,11 +70,13 @@ def result_lines(result: Result) -> Iterator[str]:
             f"in {result.search_seconds:.1f} s · {result.profile}, seed {result.seed}"
         )
         fired = ", ".join(f"{name} {count:,}" for name, count in result.faults_fired.items()) or "none"
-        yield f"  faults fired: {fired} · {result.real_kills:,} real kills, {result.images_checked:,} of them to check an image"
+        kills = f"{result.real_kills:,} real kills, {result.images_checked:,} of them to check an image"
+        yield f"  faults fired: {fired} · {kills}"
     if result.traces and result.exhaustive and result.shard == (1, 1):
         yield f"  exhaustive: {coverage(result)}"
     if result.faults_unfired:
-        yield f"  planned but not fired: {', '.join(f'{name} {count}' for name, count in result.faults_unfired.items())}"
+        unfired = ", ".join(f"{name} {count}" for name, count in result.faults_unfired.items())
+        yield f"  planned but not fired: {unfired}"
     if result.budget_cut and result.traces:
         yield "  the search was cut short"
     if result.traces_cut_short:

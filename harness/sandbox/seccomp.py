@@ -109,8 +109,8 @@ def missing() -> str | None:
         return f"seccomp needs Linux on x86_64 or aarch64, and this is {sys.platform} on {MACHINE}"
     from aftercrash.inside import host
 
-    probe = "import runpy, sys; runpy.run_path(sys.argv[1])['install_filter'](int(sys.argv[2]), bytes.fromhex(sys.argv[3]))"
-    command = [sys.executable, "-I", "-S", "-B", "-c", probe, host.__file__, str(SECCOMP), program().hex()]
+    probe = f"import runpy; runpy.run_path({host.__file__!r})['install_filter']({SECCOMP}, {program()!r})"
+    command = [sys.executable, "-I", "-S", "-B", "-c", probe]
     tried = subprocess.run(command, capture_output=True, text=True, check=False)
     if tried.returncode:
         return f"seccomp user notification (Linux 5.19) is refused: {tried.stderr.strip().rpartition(os.linesep)[2]}"

@@ -128,6 +128,6 @@ def random_traces(
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )
-    run_state_machine_as_test(machine, settings=every_setting)  # type: ignore[no-untyped-call]
+    run_state_machine_as_test(machine, settings=every_setting)
     richest = set(sorted(walks, key=lambda trace: -walks[trace])[:count])
     return [trace for trace in walks if trace in richest]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from aftercrash.contract import Model
 from aftercrash.job import Job
-from aftercrash.scenario import PROFILES
+from aftercrash.scenario import PROFILES, Start
 from aftercrash.search.cases import Case, Witnesses, every_case
 from aftercrash.search.space import vet
 from aftercrash.trace import Trace
@@ -60,11 +60,19 @@ def depths(job: Job) -> dict[str, int]:
 _last: list[Any] = [None, None]
 
 
+def _starts(job: Job) -> list[Start]:
+    """The starts, made hashable."""
+    return [
+        each._replace(actions=tuple(each.actions), faulted=tuple(each.faulted), depth=(0, 0, 0))
+        for each in job.scenario.starts
+    ]
+
+
 def _witnesses(job: Job, model: Model[Any], timed: bool) -> Witnesses:
     # A scenario's backends most often share a model, and exploring it is the slow part of planning.
     key = (job.source, model, job.effort.explore, timed)
     if _last[0] != key:
-        starts = [start._replace(actions=tuple(start.actions)) for start in job.scenario.starts]
+        starts = _starts(job)
         vet(model, starts)
         _last[:] = key, Witnesses(model, starts, job.effort.explore, timed)
     witnesses: Witnesses = _last[1]
@@ -74,8 +82,10 @@ def _witnesses(job: Job, model: Model[Any], timed: bool) -> Witnesses:
 def _with_exhaustive(job: Job, chosen: list[Case], timed: bool) -> list[Case]:
     deep = job.search.profile == "deep"
     cases = {case[:3]: case for case in chosen}
-    for start in job.scenario.starts:
-        start = start._replace(actions=tuple(start.actions))
+    for start in _starts(job):
+        cases |= {
+            (start, (), each): Case(start, (), each, True, faulted=True, raced=True) for each in start.faulted
+        }
         for case in every_case(job.model, start, depths(job)[start.name], timed):
             faulted = case.writes or (deep and case.action.verb != "clock")
             raced = (case.writes and (deep or start.raced)) or cases.get(case[:3], case).raced

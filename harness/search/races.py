@@ -11,7 +11,7 @@ from aftercrash.contract import Action, Model
 from aftercrash.sandbox.points import WORLD, globs
 from aftercrash.scenario import Scenario
 from aftercrash.search.images import Passed
-from aftercrash.search.space import End, ends, moves
+from aftercrash.search.space import End, ends, mirrored, moves
 from aftercrash.trace import CONTINUE, REPLY, Fault, Point, Step
 
 Rival = tuple[Action, ...]
@@ -40,7 +40,10 @@ def races(
     random: Random,
 ) -> list[tuple[Step, ...]]:
     """Every race of one step, ordered so that any prefix of the list is varied."""
-    places, rivals = _places(scenario, passed), _rivals(model, state, action, timed)
+    places, rivals = (
+        _places(scenario, passed),
+        _rivals(model, state, action, timed, scenario.adapter.keeps == "anything"),
+    )
     # Where the scenario names places, each verb of a rival gets its turn there.
     pairs = [("named", kind) for kind in random.sample(sorted(rivals), len(rivals)) if " " in kind]
     pairs += [*LIKELY, *((place, kind) for place in places for kind in sorted(rivals) if " " not in kind)]
@@ -77,13 +80,25 @@ def _places(scenario: Scenario, passed: list[Passed]) -> dict[str, list[Point]]:
     }
 
 
-def _rivals(model: Model[Any], state: Any, action: Action, timed: bool) -> dict[str, list[Rival]]:
+def _rivals(
+    model: Model[Any], state: Any, action: Action, timed: bool, single: bool
+) -> dict[str, list[Rival]]:
+    """Rivals by kind. With `single`, an actor is one process, and so is no rival to itself."""
     rivals: dict[str, list[Rival]] = defaultdict(list)
     if not (alone := _usual(model, state, action)):
         return rivals
-    rivals["same"].append((action,))
-    for other in moves(model, state, timed):
-        if other == action or not (first := _usual(model, state, other)):
+    offered = moves(model, state, timed)
+    swaps = (
+        {action.actor: name, name: action.actor} for name in model.interchangeable if name != action.actor
+    )
+    twins = [twin for swap in swaps if (twin := mirrored(action, swap)) in offered] if single else [action]
+    rivals["same"] = rivals["its twin"] = [(twin,) for twin in twins]
+    for other in offered:
+        if (
+            other == action
+            or (single and other.actor == action.actor)
+            or not (first := _usual(model, state, other))
+        ):
             continue
         if other.verb == "clock":
             if other["to"] == "at":

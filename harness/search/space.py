@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from aftercrash.contract import Action, Model, Outcome
 from aftercrash.errors import HarnessError, Unavailable
@@ -117,13 +117,7 @@ def vet(model: Model[Any], starts: Sequence[Start], most: int = 400) -> None:
 
 def _outcomes(model: Model[Any], state: Any, request: Action) -> list[Outcome[Any]]:
     before = repr(state), repr(getattr(state, "__dict__", None))
-    first = model.step(state, request)
-    first = [first] if first is None or isinstance(first, Outcome) else list(first)  # type: ignore[list-item]
-    again = model.step(state, request)
-    if again is None or isinstance(again, Outcome) or not all(isinstance(each, Outcome) for each in first):
-        raise HarnessError(
-            f"Model.step must give a series of outcomes for {request}; write `yield Outcome(state, reply)`"
-        )
+    first, again = _stepped(model, state, request), _stepped(model, state, request)
     if before != (repr(state), repr(getattr(state, "__dict__", None))):
         raise HarnessError(
             f"Model.step changed its state in place for {request}; return a new one, as with `_replace`"
@@ -138,6 +132,16 @@ def _outcomes(model: Model[Any], state: Any, request: Action) -> list[Outcome[An
             "and keep counters and clocks in the state"
         )
     return first
+
+
+def _stepped(model: Model[Any], state: Any, request: Action) -> list[Outcome[Any]]:
+    given: Any = model.step(state, request)
+    outcomes = [None] if given is None or isinstance(given, Outcome) else list(given)
+    if not all(isinstance(each, Outcome) for each in outcomes):
+        raise HarnessError(
+            f"Model.step gave no series of outcomes for {request}; write `yield Outcome(state, reply)`"
+        )
+    return cast("list[Outcome[Any]]", outcomes)
 
 
 def _hashable(state: Any, where: str) -> None:
