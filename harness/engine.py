@@ -102,7 +102,8 @@ class Run:
         result.findings.sort(
             key=lambda each: (each.known, each.steps, each.property, each.counterexample.text())
         )
-        if result.traces and not self.tally.counts["readbacks that changed"] and not result.budget_cut:
+        whole = result.traces and not result.budget_cut and result.shard == (1, 1)
+        if whole and not self.tally.counts["readbacks that changed"]:
             result.findings = []
             result.errors.append(
                 "the readback never changed: either the driver stores nothing, or the reader does not read "

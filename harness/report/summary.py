@@ -16,7 +16,10 @@ def blank_result(job: Job) -> Result:
         seed=job.search.seed,
         profile=job.search.profile,
         shard=job.search.shard,
-        target=TargetInfo(name=installed.name, version=installed.version, digest=installed.digest),
+        target=TargetInfo(
+            name=installed.name, version=installed.version, digest=installed.digest, spec=installed.spec
+        ),
+        search=list(job.search.kinds),
         bounds=model.bounds,
         leaves_out=list(model.leaves_out),
         supplies=list(scenario.adapter.supplies),
@@ -46,6 +49,9 @@ def fill(result: Result, job: Job, tally: Tally) -> None:
         PointCount(action=action, fault=fault, point=point, count=count)
         for (action, fault, point), count in sorted(tally.points.items())
     ]
+    if job.search.shard != (1, 1):
+        sets = {"crash_states": tally.crash_states, "outcomes": tally.outcomes}
+        result.digests = {name: sorted(each.hex() for each in found) for name, found in sets.items()}
     result.properties = _properties(job, tally)
 
 
