@@ -114,13 +114,15 @@ class Execution:
             return CONTINUE
         return RETRY if self._unanswered else self.model.recover(self.oracle.candidates[0].state)
 
-    def finish(self) -> None:
-        """Recover with faults off, and demand progress."""
+    def finish(self, trodden: Callable[[], bool] = lambda: False) -> None:
+        """Recover with faults off, and demand progress. `trodden` says that the rest has been run before."""
         self.phase = "recovery"
         for _ in range(len(self._pending) * 2 + len(self._unanswered) + self.model.recovery_steps + 1):
             if not (action := self.next_recovery()):
                 break
             self.run(Step(action))
+            if not (self.missed or self._unanswered or self._pending) and self.next_recovery() and trodden():
+                return
         else:
             bound = f"at most {self.model.recovery_steps} steps"
             raise Violated(Failure(finding.RECOVERS.name, "recovery", ("goes on",), bound, show(self.view)))

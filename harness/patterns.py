@@ -51,7 +51,8 @@ def differences(expected: Any, got: Any, whole: bool, path: tuple[str, ...] = ()
 
 
 def matches(expected: Any, got: Any, whole: bool) -> bool:
-    return next(differences(expected, got, whole), None) is None
+    # Equal text is the usual case, and is far quicker to see. `==` alone would take True for 1.
+    return repr(expected) == repr(got) or next(differences(expected, got, whole), None) is None
 
 
 def _is_list(value: Any) -> bool:

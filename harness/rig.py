@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -108,13 +108,13 @@ class Rig:
             self.tally.counts.update(["traces", "traces cut short"])
             self.tally.counts["hangs"] += violated.failure.wrong == ("hangs",)
 
-    def end(self, execution: Execution) -> None:
+    def end(self, execution: Execution, trodden: Callable[[], bool] = lambda: False) -> None:
         left = execution.view
-        execution.finish()
+        execution.finish(trodden)
         self.tally.counts["traces"] += 1
         if execution.crash_state:
             self.tally.crash_states.add(execution.crash_state)
-            self.tally.outcomes.add(digest(left, execution.view))
+            self.tally.outcomes.add(digest(left))
 
     def _check_clock(self) -> None:
         sandbox = self.sandbox

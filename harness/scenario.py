@@ -32,9 +32,9 @@ class Start(NamedTuple):
     depth: tuple[int, int, int] = (2, 3, 4)
     """How many steps past the set-up the exhaustive search goes, for quick, ci and deep."""
     raced: bool = False
-    """Each writing step of that search meets `pause` in every profile, and not only the witnesses."""
+    """Each writing step of that search, and of `faulted`, meets `pause` in every profile."""
     faulted: Sequence[Action] = ()
-    """First steps that meet every fault in every profile, for steps too costly to search exhaustively."""
+    """First steps that meet faults in every profile, for steps too costly to search exhaustively."""
 
 
 class Effort(NamedTuple):

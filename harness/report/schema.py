@@ -217,7 +217,13 @@ class Report(BaseModel):
     milestones: list[Qualification] = []
 
     def decide(self) -> None:
-        self.verdict = worst([*map(Result.standing, self.results), *map(Planted.verdict, self.mutants)])
+        # A shard may have no unit of a small job. It is inconclusive only if it had no work at all.
+        busy = [
+            each
+            for each in self.results
+            if each.shard == (1, 1) or each.traces or each.errors or each.shortfalls
+        ]
+        self.verdict = worst([*map(Result.standing, busy), *map(Planted.verdict, self.mutants)])
 
     def exit_code(self, strict: bool = False) -> int:
         return 1 if strict and self.verdict == "known" else EXIT[self.verdict]

@@ -7,7 +7,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from aftercrash.adapter import Adapter
 from aftercrash.errors import HarnessError, Unavailable
@@ -44,7 +44,9 @@ def globs(patterns: Sequence[str]) -> re.Pattern[str]:
 class Namer:
     def __init__(self, adapter: Adapter, data: str, private: Sequence[str]) -> None:
         self._data = data + "/"
-        self._random = re.compile("|".join([*adapter.random_names, *RANDOM]))
+        self.canonical = lru_cache(4096)(
+            partial(re.compile("|".join([*adapter.random_names, *RANDOM])).sub, "*")
+        )
         self._ignored = globs([*HARMLESS, *STATELESS, *adapter.outside])
         self._private = tuple(f"{folder}/" for folder in private)
         self.is_scratch = lru_cache(4096)(globs(["*-shm", *adapter.scratch]).match)
@@ -99,7 +101,7 @@ class Namer:
             raise Unavailable(
                 f"the target maps {path} into memory, and writes through a mapping can't be seen"
             )
-        stop.path = self._random.sub("*", path)
+        stop.path = self.canonical(path)
         stop.durable = stop.kind not in ("lock", "sync", "mkdir") and not self.is_scratch(path)
         return True
 

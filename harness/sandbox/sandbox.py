@@ -258,6 +258,12 @@ class Sandbox:
             (path, entry.content) for path, entry in image.files.items() if whole or not is_scratch(path)
         )
 
+    def outline(self) -> Hashable:
+        """The name and size of each file, and of each table."""
+        files = ((self.namer.canonical(path), status.st_size) for path, status in folder.walk(self.data))
+        tables = self.database.rows().tables if self.database else ()
+        return frozenset(files), *(len(rows) for _, rows in tables)
+
     def restore(self, image: Image, age: int = 0) -> None:
         self._let_go_of_store()
         self.follow_syncs(False)

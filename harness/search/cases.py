@@ -82,8 +82,10 @@ class Witnesses:
     def choose(self, effort: Effort, faults_reach: Callable[[str], bool], random: Random) -> list[Case]:
         """Each `sometimes`, then as many others as the effort allows. The first that write meet faults."""
         ranked: list[Case] = []
-        for tier in self.tiers:
-            ranked += random.sample(list(tier.values()), len(tier))
+        for number, tier in enumerate(self.tiers):
+            shuffled = random.sample(list(tier.values()), len(tier))
+            # Among the finest kinds, chance takes the place of depth, so that seeds differ.
+            ranked += sorted(shuffled, key=lambda case: case.depth) if number < 2 else shuffled
         chosen = list(
             dict.fromkeys([*list(dict.fromkeys(ranked))[: effort.witnesses], *self.required.values()])
         )
@@ -113,12 +115,16 @@ class Witnesses:
         action, request = case.action, end.request
         if (shape := self._shapes.get((action, request))) is None:
             shape = self._shapes[action, request] = self._shape(action, request)
+        if (old := self.tiers[4].get((shape, end.marks, end.writes, last))) and len(old.prefix) <= len(
+            case.prefix
+        ):
+            return shape
         kinds = (
             (0, (request.verb, end.writes)),
             *((1, (action.verb, request.verb, end.writes, mark)) for mark in sorted(end.marks)),
             (2, (action.verb, request.verb, end.marks)),
             (3, (shape, end.marks)),
-            (4, (shape, end.marks, last)),
+            (4, (shape, end.marks, end.writes, last)),
         )
         for number, kind in kinds:
             tier = self.tiers[number]

@@ -7,7 +7,7 @@ from typing import Any
 
 from aftercrash.contract import Action, Model, Transition
 from aftercrash.scenario import Start
-from aftercrash.search.space import LONGEST_ACTION, ends, origin
+from aftercrash.search.space import LONGEST_ACTION, ends, origin, uncollected
 from aftercrash.trace import CLOCK_MOVES, clock, seconds_of
 
 Node = tuple[Any, Action | None]
@@ -30,6 +30,7 @@ class Checker:
         self._next: list[Any] = []
         self._recovers: set[Node] = set()
 
+    @uncollected()
     def explore(self, starts: Sequence[Start], depth: int, most: int, further: bool) -> None:
         """Go to `depth`, or with `further` on until each `sometimes` is seen, within `most` transitions."""
         for start in starts:
@@ -105,9 +106,9 @@ class Checker:
         if node in path or len(path) > 4 * self.model.recovery_steps:
             self._break("recovery comes to an end", "the fair schedule can go on for ever", source)
             return
-        successors = list(self._fair_steps(node))
+        successors = self._fair_steps(node)
         for successor in successors:
-            self._recover(successor, source, [*path, node])
+            self._recover((successor, None), source, [*path, node])
         for name, promise in () if successors else self.model.eventually.items():
             if promise.done(node[0]):
                 continue
@@ -117,20 +118,23 @@ class Checker:
                 self._break(name, f"is never reached, even assuming {promise.assuming}", source)
         self._recovers.add(node)
 
-    def _fair_steps(self, node: Node) -> Iterator[Node]:
+    def _fair_steps(self, node: Node) -> list[Any]:
         model, (state, unanswered) = self.model, node
         if unanswered:
             request = model.retry(state, unanswered)
-            yield from (
-                ((end.state, None) for end in ends(model, state, request, bound=True))
-                if request
-                else [(state, None)]
-            )
-        elif action := model.recover(state):
-            yield from ((end.state, None) for end in ends(model, state, action))
-        else:
+            return list(self._results(state, request)) if request else [state]
+        if not (action := model.recover(state)):
             # Weak fairness: a background step that stays possible is taken.
-            yield from ((after, None) for after in model.background(state) if after != state)
+            return [after for after in model.background(state) if after != state]
+        if action.verb == "clock":
+            return [end.state for end in ends(model, state, action)]
+        request = model.bind(state, action)
+        return list(self._results(state, request)) if request else []
+
+    def _results(self, state: Any, step: Action) -> Iterator[Any]:
+        for after, _, _, then in self.model.step(state, step):
+            self.transitions += 1
+            yield from self._results(after, then) if then else (after,)
 
     def _break(self, name: str, problem: str, state: Any) -> None:
         if name not in self.broken:

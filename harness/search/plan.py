@@ -11,7 +11,7 @@ from aftercrash.contract import Model
 from aftercrash.job import Job
 from aftercrash.scenario import PROFILES, Start
 from aftercrash.search.cases import Case, Witnesses, every_case
-from aftercrash.search.space import vet
+from aftercrash.search.space import uncollected, vet
 from aftercrash.trace import Trace
 
 T = TypeVar("T")
@@ -25,6 +25,7 @@ class Unit(NamedTuple):
     """Random traces, each with the form of fault that it is to meet at a point, if any."""
 
 
+@uncollected()
 def plan(job: Job) -> list[Unit]:
     random = Random(job.search.seed)
     model, effort, timed = job.model, job.effort, "lease-expiry" in job.faults
@@ -84,7 +85,8 @@ def _with_exhaustive(job: Job, chosen: list[Case], timed: bool) -> list[Case]:
     cases = {case[:3]: case for case in chosen}
     for start in _starts(job):
         cases |= {
-            (start, (), each): Case(start, (), each, True, faulted=True, raced=True) for each in start.faulted
+            (start, (), each): Case(start, (), each, True, faulted=True, raced=start.raced)
+            for each in start.faulted
         }
         for case in every_case(job.model, start, depths(job)[start.name], timed):
             faulted = case.writes or (deep and case.action.verb != "clock")

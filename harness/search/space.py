@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import gc
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 from aftercrash.contract import Action, Model, Outcome
@@ -26,6 +28,18 @@ class End(NamedTuple):
     writes: bool
 
 
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """States hold no cycles, and scanning a growing heap of them for some costs a third of a search."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
 def moves(model: Model[Any], state: Any, timed: bool) -> list[Action]:
     """The model's actions and the clock's, in an order that no hash seed can change."""
     deadlines = sorted(model.deadlines(state)) if timed else ()
@@ -35,12 +49,12 @@ def moves(model: Model[Any], state: Any, timed: bool) -> list[Action]:
     ]
 
 
-def ends(model: Model[Any], state: Any, action: Action, bound: bool = False) -> list[End]:
-    """Each way that an action can end, the usual one first. With `bound`, it is a request already."""
+def ends(model: Model[Any], state: Any, action: Action) -> list[End]:
+    """Each way that an action can end, the usual one first."""
     if action.verb == "clock":
         seconds = seconds_of(action, model.deadlines(state))
         return [End(model.elapse(state, seconds), action, frozenset(), False)] if seconds else []
-    request = action if bound else model.bind(state, action)
+    request = model.bind(state, action)
     return list(_follow(model, state, End(state, request, frozenset(), False), request, 0)) if request else []
 
 

@@ -6,7 +6,7 @@ target, and judged in the next.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from itertools import groupby
 from random import Random
 from typing import Any, NamedTuple
@@ -46,6 +46,7 @@ class Sweep:
         self.random = Random(unit.seed)
         self.faults, self.profile = rig.job.faults, rig.job.search.profile
         self.power = "power-loss" in self.faults
+        self._trodden: set[Hashable] = set()
 
     def run(self) -> None:
         shots: list[Shot] = []
@@ -63,7 +64,7 @@ class Sweep:
         for shot in shots:
             if self.rig.out_of_time():
                 self._leave(shot.case)
-            elif (views := self._judge(shot)) and id(shot) in real:
+            elif (views := self._judge(shot, whole=id(shot) in real)) and id(shot) in real:
                 judged[id(shot)] = views
         for shot in sample:
             if id(shot) in judged:
@@ -167,13 +168,24 @@ class Sweep:
                 for step in steps:
                     execution.run(step)
 
-    def _judge(self, shot: Shot) -> tuple[Any, Any] | None:
-        """The readbacks after the crash and after the recovery, unless the image gave a finding."""
-        execution = shot.before.copy()
+    def _judge(self, shot: Shot, whole: bool) -> tuple[Any, Any] | None:
+        """The readbacks after the crash and after the recovery, unless the image gave a finding.
+
+        Every image goes through the target's retry. Most are then alike, in the model and in the names and
+        sizes of their files, and unless `whole` the rest of the fair schedule is run once for all of those.
+        """
+        execution, places = shot.before.copy(), []
+
+        def trodden() -> bool:
+            places.append((shot.case[:3], *execution.oracle.candidates, self.sandbox.outline()))
+            return places[-1] in self._trodden
+
+        shares = not whole and self.profile != "deep" and self.sandbox.adapter.keeps != "anything"
         with self.rig.judging(execution, ends=False):
             execution.suffer(shot.step, shot.image)
             left = execution.view
-            self.rig.end(execution)
+            self.rig.end(execution, trodden if shares else lambda: False)
+            self._trodden.update(places)
             return left, execution.view
         return None
 
