@@ -35,6 +35,8 @@ class Start(NamedTuple):
     """Each writing step of that search, and of `faulted`, meets `pause` in every profile."""
     faulted: Sequence[Action] = ()
     """First steps that meet faults in every profile, for steps too costly to search exhaustively."""
+    plain: Sequence[Action] = ()
+    """First steps that are run in every profile, with no faults."""
 
 
 class Effort(NamedTuple):

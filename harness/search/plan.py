@@ -64,7 +64,9 @@ _last: list[Any] = [None, None]
 def _starts(job: Job) -> list[Start]:
     """The starts, made hashable."""
     return [
-        each._replace(actions=tuple(each.actions), faulted=tuple(each.faulted), depth=(0, 0, 0))
+        each._replace(
+            actions=tuple(each.actions), faulted=tuple(each.faulted), plain=tuple(each.plain), depth=(0, 0, 0)
+        )
         for each in job.scenario.starts
     ]
 
@@ -84,6 +86,7 @@ def _with_exhaustive(job: Job, chosen: list[Case], timed: bool) -> list[Case]:
     deep = job.search.profile == "deep"
     cases = {case[:3]: case for case in chosen}
     for start in _starts(job):
+        cases = {(start, (), each): Case(start, (), each, True) for each in start.plain} | cases
         cases |= {
             (start, (), each): Case(start, (), each, True, faulted=True, raced=start.raced)
             for each in start.faulted
