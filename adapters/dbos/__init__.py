@@ -1,0 +1,31 @@
+"""DBOS Transact for Python: durable workflows in SQLite or PostgreSQL."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from aftercrash import Adapter, Target
+from aftercrash.adapters.dbos.reader import read
+
+if TYPE_CHECKING:
+    from packaging.version import Version
+
+
+def _needs(release: Version) -> list[str]:
+    """Old releases leave open the versions of libraries that have since broken them."""
+    return ["sqlalchemy<2.1"] * (release.major < 3) + ["opentelemetry-sdk==1.36.0"] * (
+        release.release < (1, 14)
+    )
+
+
+adapter = Adapter(
+    driver=Path(__file__).with_name("driver.py"),
+    read=read,
+    target=Target("dbos", "dbos", pin="3.9.0", needs=_needs),
+    supplies=(
+        "a workflow that waits for orders",
+        "the timers of the queue pollers and of retries, which run when the trace says so",
+        "Conductor's request to recover another executor, through the method that it calls",
+    ),
+)

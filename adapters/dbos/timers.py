@@ -1,0 +1,101 @@
+"""Takes over the timers of DBOS's threads, so that a call can wait for exactly the work that it started.
+
+DBOS polls once a second, and backs off for about as long. Here a thread that waits for such a timer is
+parked until the driver wakes it. Only the standard library is patched.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+POLLERS = ("dbos._queue", "dbos._scheduler", "dbos._workflow_commands")
+RETRIES = 3
+
+
+class Timers:
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.busy = 0
+        self.parked: dict[threading.Thread, str] = {}
+        self.local = threading.local()
+
+    def install(self) -> None:
+        start, submit, wait, sleep = (
+            threading.Thread.start,
+            ThreadPoolExecutor.submit,
+            threading.Event.wait,
+            time.sleep,
+        )
+
+        def new_start(thread: Any) -> None:
+            if getattr(thread._target, "__module__", "") in POLLERS:
+                thread._target = self._counted(thread._target)
+            start(thread)
+
+        def new_submit(pool: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+            return submit(pool, self._counted(work), *args, **kwargs)
+
+        def new_wait(event: threading.Event, timeout: float | None = None) -> bool:
+            caller = sys._getframe(1).f_globals["__name__"]
+            if caller not in POLLERS or not hasattr(self.local, "counted"):
+                return wait(event, timeout)
+            self.park(caller)
+            return event.is_set()
+
+        def new_sleep(seconds: float) -> None:
+            if hasattr(self.local, "counted"):
+                self.park("sleep")
+            else:
+                sleep(
+                    min(seconds, 0.01) if threading.current_thread() is threading.main_thread() else seconds
+                )
+
+        threading.Thread.start, ThreadPoolExecutor.submit = new_start, new_submit  # type: ignore[assignment,method-assign]
+        threading.Event.wait, time.sleep = new_wait, new_sleep  # type: ignore[assignment,method-assign]
+
+    def _counted(self, work: Callable[..., Any]) -> Callable[..., Any]:
+        def counted(*args: Any, **kwargs: Any) -> Any:
+            self.local.counted = True
+            try:
+                return work(*args, **kwargs)
+            finally:
+                with self.changed:
+                    self.busy -= 1
+                    self.changed.notify_all()
+
+        with self.changed:
+            self.busy += 1
+        return counted
+
+    def park(self, reason: str) -> None:
+        thread = threading.current_thread()
+        with self.changed:
+            self.parked[thread] = reason
+            self.busy -= 1
+            self.changed.notify_all()
+            self.changed.wait_for(lambda: thread not in self.parked)
+
+    def wake(self, thread: threading.Thread) -> None:
+        """Let a parked thread run, and wait until every thread is parked or done."""
+        with self.changed:
+            del self.parked[thread]
+            self.busy += 1
+            self.changed.notify_all()
+            self.changed.wait_for(lambda: not self.busy)
+
+    def wake_all(self, reason: str) -> None:
+        with self.changed:
+            self.changed.wait_for(lambda: not self.busy)
+            threads = [thread for thread, why in self.parked.items() if why == reason]
+        for thread in sorted(threads, key=lambda thread: thread.name):
+            self.wake(thread)
+
+    def settle(self) -> None:
+        """A thread that still sleeps after a few turns is waiting for another executor, and not backing off."""
+        for _ in range(RETRIES):
+            self.wake_all("sleep")

@@ -1,0 +1,68 @@
+"""What DBOS promises, with the page of its documentation that says so."""
+
+from aftercrash import Rule
+
+WORKFLOWS, QUEUES, MANAGING = "DBOS, Workflows", "DBOS, Queues & Concurrency", "DBOS, Workflow Management"
+TALKING, CONCURRENT = "DBOS, Communicating with Workflows", "DBOS, Concurrent Executions"
+
+STARTS = Rule("a workflow that was started runs", WORKFLOWS)
+STARTS_ONCE = Rule("a workflow id starts one execution", WORKFLOWS)
+RUNS = Rule("the run that owns a workflow goes on", WORKFLOWS, claim="recovery progress")
+LAUNCHES = Rule("an executor that starts resumes its pending workflows", WORKFLOWS, claim="recovery progress")
+RECOVERS = Rule(
+    "recovery hands on each pending workflow of an executor", CONCURRENT, claim="recovery progress"
+)
+COMPLETES = Rule("a workflow that returns is a success, with its result", WORKFLOWS)
+FAILS = Rule("a workflow that raises ends in error", WORKFLOWS)
+FINAL = Rule("a workflow's outcome is recorded once", CONCURRENT)
+
+SAVES = {
+    "step": Rule("a finished step is saved, and its workflow goes on", WORKFLOWS),
+    "retried step": Rule("a step's write to a stream is kept", TALKING),
+    "recv": Rule("a receive consumes the oldest message, once, and its workflow goes on", TALKING),
+    "send": Rule("a workflow sends a message exactly once", TALKING),
+    "write": Rule("a workflow writes to a stream exactly once", TALKING),
+    "publish": Rule("an event holds the value that was set last", TALKING),
+    "child": Rule("a workflow enqueues its child exactly once", QUEUES),
+}
+SAVES_ERROR = Rule("a step's error is saved as its result", WORKFLOWS)
+NO_MESSAGE = Rule("a receive that times out is saved as such", TALKING)
+REPLAYS = Rule("a saved step is replayed and never run again", WORKFLOWS, claim="recovery basis")
+REPLAYED = {
+    operation: Rule(
+        f"a replayed {operation} changes nothing, and gives what it gave", TALKING, claim="recovery basis"
+    )
+    for operation in ("recv", "send", "write", "publish", "child")
+}
+RETRIES = Rule("a step that fails is tried again, and may repeat its writes to a stream", TALKING)
+REWRITES = Rule("a step writes to a stream at least once", TALKING)
+CONFLICTS = Rule("a stale run never replaces a saved result", CONCURRENT)
+STALE = Rule("a stale run stops, or saves what nobody has saved yet", CONCURRENT, left_open=True)
+
+KEEPS_MESSAGE = Rule("a message that was sent is kept for its receiver", TALKING)
+SENDS_ONCE = Rule("an idempotency key sends one message", TALKING)
+READS = Rule("a reader sees every write to a stream, in order", TALKING, claim="user-visible continuity")
+
+ENQUEUES = Rule("an enqueued workflow waits for an executor", QUEUES)
+DEDUPLICATES = Rule("a deduplication id is refused while its workflow is active", QUEUES)
+DEQUEUES = Rule("an executor runs what it dequeues", QUEUES, claim="recovery progress")
+TAKES_BACK = Rule(
+    "a workflow goes on when it returns to an executor that ran it", QUEUES, claim="recovery progress"
+)
+IN_ORDER = Rule("a queue starts its workflows in order of arrival", QUEUES)
+LIMITS = Rule("a full queue starts nothing", QUEUES)
+
+CANCELS = Rule("a cancel takes effect at once", MANAGING)
+PREEMPTS = Rule("a cancelled workflow stops before its next step", MANAGING)
+SILENCES = Rule("a cancelled workflow sends, receives and publishes nothing more", MANAGING)
+ORPHANS = Rule(
+    "a cancelled workflow may still enqueue a child before its next step", MANAGING, left_open=True
+)
+STAYS_CANCELLED = Rule("a cancelled workflow stays cancelled when its run ends", CONCURRENT)
+RESUMES = Rule("a resumed workflow waits for an executor", MANAGING)
+
+ALL = (
+    *(value for value in globals().values() if isinstance(value, Rule)),
+    *SAVES.values(),
+    *REPLAYED.values(),
+)

@@ -1,0 +1,87 @@
+"""The state of `Workflows`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+ACTIVE = ("ENQUEUED", "PENDING")
+STEPS = ("step", "retried step")
+
+
+class Run(NamedTuple):
+    executor: str
+    workflow: str
+    seen: tuple[str, ...] = ()
+    """What each operation so far gave it."""
+    owns: bool = True
+    moving: bool = True
+
+    def given(self, value: str) -> Run:
+        return self._replace(seen=(*self.seen, value), moving=True)
+
+
+class Workflow(NamedTuple):
+    name: str
+    program: tuple[str, ...]
+    status: str = "ENQUEUED"
+    queued: bool = False
+    """It counts toward the application's queue. DBOS's internal queue has no limit."""
+    key: str | None = None
+    """The deduplication id that it holds."""
+    executor: str = ""
+    """Whose recovery must find it while it is pending."""
+    named: frozenset[str] = frozenset()
+    """Whose recovery may."""
+    saved: tuple[str, ...] = ()
+    inbox: tuple[str, ...] = ()
+    keys: frozenset[str] = frozenset()
+    """The idempotency keys of the messages sent to it."""
+    stream: tuple[str, ...] = ()
+    event: str | None = None
+
+    def operation(self, run: Run) -> str:
+        return (*self.program, "return")[len(run.seen)]
+
+    def result_for(self, run: Run) -> str | None:
+        return (*self.saved, None)[len(run.seen)]
+
+    def ended(self, status: str) -> Workflow:
+        return self._replace(status=status, key=None, executor="", named=frozenset())
+
+
+class State(NamedTuple):
+    flows: tuple[Workflow, ...] = ()
+    runs: tuple[Run, ...] = ()
+    """Both are in order of creation."""
+    up: frozenset[str] = frozenset()
+    effects: tuple[str, ...] = ()
+    handovers: int = 0
+
+    def flow(self, name: str) -> Workflow | None:
+        return next((flow for flow in self.flows if flow.name == name), None)
+
+    def flow_of(self, run: Run) -> Workflow:
+        return next(flow for flow in self.flows if flow.name == run.workflow)
+
+    def runs_of(self, executor: str, workflow: str | None = None) -> list[Run]:
+        runs = (run for run in self.runs if run.executor == executor and workflow in (None, run.workflow))
+        return sorted(runs, key=lambda run: run.workflow)
+
+    def pending_in_queue(self) -> list[Workflow]:
+        return [flow for flow in self.flows if flow.queued and flow.status == "PENDING"]
+
+    def put(self, flow: Workflow) -> State:
+        if self.flow(flow.name) is None:
+            return self._replace(flows=(*self.flows, flow))
+        return self._replace(flows=tuple(flow if each.name == flow.name else each for each in self.flows))
+
+    def release(self, flow: Workflow) -> State:
+        """Store a workflow, and make all of its runs stale."""
+        runs = tuple(
+            run._replace(owns=False) if run.workflow == flow.name and run.owns else run for run in self.runs
+        )
+        return self.put(flow)._replace(runs=runs)
+
+    def swap(self, run: Run, new: Run | None) -> State:
+        # By identity, as an executor can have two equal runs.
+        return self._replace(runs=tuple(filter(None, (new if each is run else each for each in self.runs))))

@@ -1,0 +1,351 @@
+"""Durable workflows on two executors, as DBOS documents them.
+
+A workflow is a short program. Each execution of it, a run, stands still inside each step and before each
+other operation, and `advance` lets it do one. The run that owns a workflow must go on. Any other is stale:
+it may stop at any time, or save a result that nobody has saved yet and so become the owner.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from aftercrash import Action, Eventually, Model, Outcome, Rule
+from aftercrash.model import workflow_rules as rules
+from aftercrash.model.workflow_state import ACTIVE, STEPS, Run, State, Workflow
+
+EXECUTORS = ("a", "b")
+PROGRAMS = (
+    ("step", "step"),
+    ("recv", "recv"),
+    ("send", "recv"),
+    ("write", "retried step"),
+    ("publish", "publish"),
+    ("child",),
+)
+FIRST, SECOND = "workflow 1", "workflow 2"
+OK = {"ok": True}
+Outcomes = Iterator[Outcome[State]]
+
+
+def start(*program: str, executor: str = "a") -> Action:
+    return Action("start", executor, workflow=FIRST, program=program)
+
+
+def enqueue(workflow: str, key: str | None = None) -> Action:
+    return Action("enqueue", "client", workflow=workflow, program=("step",), key=key)
+
+
+def send(message: str) -> Action:
+    return Action("send", "client", workflow=FIRST, message=message)
+
+
+def _go(state: State, request: Action, rule: Rule, verb: str = "answer", **args: Any) -> Outcome[State]:
+    return Outcome(state, rule=rule, then=request.but(verb, rule=rule, **args))
+
+
+def _operate(state: State, flow: Workflow, run: Run, failed: bool) -> tuple[Workflow, State, str]:
+    """What a run's next operation stores and gives, when it is done for the first time."""
+    label = f"operation {len(run.seen) + 1}"
+    match flow.program[len(run.seen)]:
+        case "recv":
+            return flow._replace(inbox=flow.inbox[1:]), state, flow.inbox[0] if flow.inbox else "no message"
+        case "send":
+            flow = flow._replace(inbox=(*flow.inbox, label))
+        case "write":
+            flow = flow._replace(stream=(*flow.stream, label))
+        case "publish":
+            flow = flow._replace(event=label)
+        case "child":
+            state = state.put(Workflow(f"{flow.name}'s child", ("step",), queued=True))
+        case _:
+            return flow, state, "failed" if failed else f"by {run.executor}"
+    return flow, state, "done"
+
+
+@dataclass(frozen=True)
+class Workflows(Model[State]):
+    """The parameters say which of the allowed outcomes is the usual one in a release. They forbid nothing."""
+
+    fences: bool = True
+    """A stale run stops at its next write, and does not keep its executor from starting another."""
+    requeues: bool = True
+    """Recovery hands every workflow to a queue."""
+    keeps_queue: bool = True
+    """A resumed workflow returns to its own queue."""
+
+    bounds = "2 executors, 2 workflows of 2 operations, 2 messages, one queue of concurrency 1, 2 hand-overs"
+    leaves_out = (
+        "time: sleeps, time-outs, rate limits, and a recv that waits",
+        "transactions, forks, partitions, priorities and application versions",
+    )
+    rules = rules.ALL
+    interchangeable = EXECUTORS
+    recovery_steps = 40
+    always = {"a queue keeps to its concurrency limit": lambda state: len(state.pending_in_queue()) <= 1}
+    sometimes = {
+        "a saved step is replayed": lambda step: step.rule is rules.REPLAYS,
+        "a stale run finishes a step that another has saved": lambda step: step.rule is rules.CONFLICTS,
+        "a cancelled workflow reaches its end": lambda step: step.rule is rules.STAYS_CANCELLED,
+        "a step that wrote to a stream is retried": lambda step: step.rule is rules.RETRIES,
+        "a full queue holds a workflow back": lambda step: step.rule is rules.LIMITS,
+    }
+    eventually = {
+        "every workflow runs to completion": Eventually(
+            lambda state: not any(flow.status in ACTIVE for flow in state.flows),
+            "each executor that died is started again",
+        )
+    }
+
+    def initial(self) -> State:
+        return State()
+
+    def actions(self, state: State) -> Iterator[Action]:
+        first = state.flow(FIRST)
+        if first is None:
+            yield from (start(*program) for program in PROGRAMS)
+            yield enqueue(FIRST, key="key")
+            return
+        for executor in EXECUTORS:
+            for flow in state.flows:
+                for nth, run in enumerate(state.runs_of(executor, flow.name)):
+                    advance = Action("advance", executor, workflow=flow.name, nth=nth, fail=False)
+                    yield advance
+                    if flow.operation(run) in STEPS and "from a step" not in flow.stream:
+                        yield advance.but(fail=True)
+            if any(flow.status == "ENQUEUED" for flow in state.flows):
+                yield Action("poll", executor)
+            if first.status == "PENDING" and first.executor != executor and state.handovers < 2:
+                yield Action("recover", executor, executor=first.executor)
+            if not first.key and not first.queued:
+                yield start(*first.program, executor=executor)
+        yield Action("cancel", "client", workflow=FIRST)
+        if state.handovers < 2:
+            yield Action("resume", "client", workflow=FIRST)
+        if first.program[0] == "recv":
+            yield from map(send, ("message 1", "message 2")[: len(first.keys) + 1])
+        if first.stream:
+            yield Action("read", "client", workflow=FIRST)
+        if first.program == ("step",):
+            yield from (enqueue(FIRST, key="key"), enqueue(SECOND), enqueue(SECOND, key="key"))
+
+    def bind(self, state: State, action: Action) -> Action | None:
+        if action.verb in ("cancel", "resume", "send", "read"):
+            flow = state.flow(action["workflow"])
+            if flow is None or (action.verb == "read" and flow.status in ACTIVE):
+                return None
+        return action
+
+    def step(self, state: State, request: Action) -> Outcomes:
+        executor = request.actor
+        if executor == "client":
+            yield from self._client(state, request)
+        elif executor not in state.up:
+            up = state._replace(up=state.up | {executor})
+            yield Outcome(up, rule=rules.LAUNCHES, then=request.but(recovering=executor))
+        elif run := next((run for run in state.runs_of(executor) if run.moving), None):
+            yield from (Outcome(after, rule=rule, then=request) for after, rule in self._move(state, run))
+        elif request.get("recovering"):
+            yield from self._recover(state, request)
+        elif request.verb in ("answer", "launch"):
+            running = [{"workflow": run.workflow, "seen": list(run.seen)} for run in state.runs_of(executor)]
+            yield Outcome(state, {"running": running}, request.get("rule", rules.LAUNCHES))
+        elif request.verb == "recover":
+            counted = state._replace(handovers=state.handovers + 1)
+            yield _go(counted, request, rules.RECOVERS, recovering=request["executor"])
+        elif request.verb == "poll":
+            yield from self._poll(state, request)
+        elif request.verb == "start" and state.flow(request["workflow"]):
+            yield _go(state, request, rules.STARTS_ONCE)
+        elif request.verb == "start":
+            flow = Workflow(request["workflow"], tuple(request["program"]))
+            yield from (_go(after, request, rules.STARTS) for after in self._take(state, flow, executor))
+        elif runs := state.runs_of(executor, request["workflow"])[request["nth"] :]:
+            yield from self._advance(state, request, runs[0])
+        else:
+            yield _go(state, request, rules.RUNS)
+
+    def _client(self, state: State, request: Action) -> Outcomes:
+        flow, verb = state.flow(request["workflow"]), request.verb
+        if verb == "enqueue" and flow:
+            yield Outcome(state, OK, rules.STARTS_ONCE)
+        elif verb == "enqueue" and request["key"] and any(each.key == request["key"] for each in state.flows):
+            yield Outcome(state, {"error": "duplicate"}, rules.DEDUPLICATES)
+        elif verb == "enqueue":
+            new = Workflow(request["workflow"], tuple(request["program"]), queued=True, key=request["key"])
+            yield Outcome(state.put(new), OK, rules.ENQUEUES)
+        elif flow is None:
+            return
+        elif verb == "read":
+            yield Outcome(state, {"stream": list(flow.stream)}, rules.READS)
+        elif verb == "send" and request["message"] in flow.keys:
+            yield Outcome(state, OK, rules.SENDS_ONCE)
+        elif verb == "send":
+            sent = flow._replace(
+                inbox=(*flow.inbox, request["message"]), keys=flow.keys | {request["message"]}
+            )
+            yield Outcome(state.put(sent), OK, rules.KEEPS_MESSAGE)
+        elif flow.status in ("SUCCESS", "ERROR"):
+            yield Outcome(state, OK, rules.FINAL)
+        elif verb == "cancel":
+            yield Outcome(state.release(flow.ended("CANCELLED")), OK, rules.CANCELS)
+        else:
+            counted = state._replace(handovers=state.handovers + 1)
+            for queued in dict.fromkeys((flow.queued and self.keeps_queue, flow.queued, False)):
+                yield Outcome(
+                    counted.release(flow._replace(status="ENQUEUED", queued=queued, key=None)),
+                    OK,
+                    rules.RESUMES,
+                )
+
+    def _take(self, state: State, flow: Workflow, executor: str) -> list[State]:
+        """An executor becomes the owner: with a new run, or with the one that it has already."""
+        taken = state.release(flow._replace(status="PENDING", executor=executor, named=frozenset({executor})))
+        fresh = [taken._replace(runs=(*taken.runs, Run(executor, flow.name)))]
+        kept = [taken.swap(run, run._replace(owns=True)) for run in taken.runs_of(executor, flow.name)]
+        return fresh + kept if self.fences else kept + fresh
+
+    def _recover(self, state: State, request: Action) -> Outcomes:
+        lost, done = request["recovering"], request.get("recovered", ())
+        found = [
+            flow
+            for flow in state.flows
+            if flow.status == "PENDING" and lost in flow.named and flow.name not in done
+        ]
+        # A stale run that saved a result may or may not have put its executor's name on the workflow.
+        if not any(flow.executor == lost for flow in found):
+            yield Outcome(state, rule=request.get("rule", rules.LAUNCHES), then=request.but(recovering=None))
+        for flow in found:
+            requeued = [state.release(flow._replace(status="ENQUEUED"))]
+            direct = [] if flow.queued else self._take(state, flow, request.actor)
+            then = request.but(recovered=(*done, flow.name))
+            for after in requeued + direct if self.requeues else direct + requeued:
+                yield Outcome(after, rule=rules.RECOVERS, then=then)
+
+    def _poll(self, state: State, request: Action) -> Outcomes:
+        waiting = [flow for flow in state.flows if flow.status == "ENQUEUED"]
+        line = [flow for flow in waiting if flow.queued]
+        due = [flow for flow in waiting if not flow.queued] + ([] if state.pending_in_queue() else line[:1])
+        if not due:
+            yield _go(state, request, request.get("rule", rules.LIMITS if line else rules.DEQUEUES))
+        for flow in due:
+            rule = rules.IN_ORDER if flow.queued and line[1:] else rules.DEQUEUES
+            rule = rules.TAKES_BACK if state.runs_of(request.actor, flow.name) else rule
+            yield from (_go(after, request, rule, "poll") for after in self._take(state, flow, request.actor))
+
+    def _move(self, state: State, run: Run) -> Iterator[tuple[State, Rule]]:
+        """A run goes to where it next stands still. Before a step, it looks for a cancel and a saved result."""
+        flow = state.flow_of(run)
+        if flow.operation(run) not in STEPS:
+            yield state.swap(run, run._replace(moving=False)), rules.RUNS
+        elif flow.status == "CANCELLED":
+            yield state.swap(run, None), rules.PREEMPTS
+        else:
+            if saved := flow.result_for(run):
+                yield state.swap(run, run.given(saved)), rules.REPLAYS
+            else:
+                yield state.swap(run, run._replace(moving=False)), rules.RUNS
+            if not run.owns:
+                yield state.swap(run, None), rules.STALE
+
+    def _advance(self, state: State, request: Action, run: Run) -> Outcomes:
+        flow = state.flow_of(run)
+        operation, stopped = flow.operation(run), state.swap(run, None)
+        if operation == "return":
+            yield from self._return(state, request, flow, run)
+        elif request.verb == "advance" and operation in STEPS:
+            effects = tuple(sorted((*state.effects, f"{flow.name}, operation {len(run.seen) + 1}")))
+            verb = "save" if operation == "step" else "stream"
+            yield _go(state._replace(effects=effects), request, rules.RUNS, verb)
+        elif request.verb == "advance" and flow.status == "CANCELLED":
+            yield _go(stopped, request, rules.SILENCES)
+            if operation == "child":
+                yield _go(state, request, rules.ORPHANS, "save")
+        elif request.verb == "advance":
+            yield _go(state, request, rules.RUNS, "save")
+        elif run.owns:
+            yield from self._write(state, request, flow, run)
+        else:
+            going = list(self._write(state, request, flow, run))
+            conflict = request.verb == "save" and operation in STEPS and flow.result_for(run)
+            stop = [_go(stopped, request, rules.CONFLICTS if conflict else rules.STALE)]
+            yield from (
+                stop + going if conflict or (self.fences and not flow.result_for(run)) else going + stop
+            )
+
+    def _write(self, state: State, request: Action, flow: Workflow, run: Run) -> Outcomes:
+        operation = flow.operation(run)
+        if request.verb == "stream":
+            for times in (1, 2):
+                written = state.put(flow._replace(stream=flow.stream + ("from a step",) * times))
+                yield _go(written, request, rules.RUNS if times == 1 else rules.REWRITES, "save")
+        elif request["fail"] and operation == "retried step":
+            yield _go(state, request, rules.RETRIES)
+            yield _go(state.swap(run, run._replace(moving=True)), request, rules.RETRIES)
+        elif saved := flow.result_for(run):
+            yield _go(
+                state.swap(run, run.given(saved)), request, rules.REPLAYED.get(operation, rules.REPLAYS)
+            )
+        else:
+            rule = {"failed": rules.SAVES_ERROR, "no message": rules.NO_MESSAGE}
+            flow, state, value = _operate(state, flow, run, request["fail"])
+            flow, moved = flow._replace(saved=(*flow.saved, value)), run.given(value)
+            state = state.swap(run, moved).put(flow)
+            if flow.status == "PENDING" and not run.owns:
+                state = state.release(flow._replace(executor=run.executor, named=flow.named | {run.executor}))
+                state = state.swap(moved, moved._replace(owns=True))
+            yield _go(state, request, rule.get(value, rules.SAVES[operation]) if run.owns else rules.STALE)
+
+    def _return(self, state: State, request: Action, flow: Workflow, run: Run) -> Outcomes:
+        stopped = state.swap(run, None)
+        ended = stopped.release(flow.ended("ERROR" if "failed" in run.seen else "SUCCESS"))
+        if flow.status == "CANCELLED":
+            yield _go(stopped, request, rules.STAYS_CANCELLED)
+        elif flow.status not in ACTIVE:
+            yield _go(stopped, request, rules.FINAL)
+        elif run.owns:
+            yield _go(ended, request, rules.FAILS if "failed" in run.seen else rules.COMPLETES)
+        else:
+            yield from (
+                _go(after, request, rules.STALE)
+                for after in ((stopped, ended) if self.fences else (ended, stopped))
+            )
+
+    def view(self, state: State) -> Any:
+        flows = {
+            flow.name: {
+                "status": flow.status,
+                "in the queue": flow.queued and flow.status in ACTIVE,
+                "steps": [
+                    value for each, value in zip(flow.program, flow.saved, strict=False) if each in STEPS
+                ],
+                "result": list(flow.saved) if flow.status == "SUCCESS" else None,
+                "inbox": sorted(flow.inbox),
+                "stream": list(flow.stream),
+                "event": flow.event,
+            }
+            for flow in state.flows
+        }
+        return {"workflows": flows, "effects": list(state.effects)}
+
+    def crashed(self, state: State, actor: str | None) -> State:
+        up = state.up - {actor} if actor else frozenset()
+        return state._replace(up=up, runs=tuple(run for run in state.runs if run.executor in up))
+
+    def unsure(self, request: Action, reply: Any) -> bool:
+        # A poll that meets a locked row or a broken connection leaves its work to the next.
+        return request.verb == "poll" or super().unsure(request, reply)
+
+    def retry(self, state: State, request: Action) -> Action | None:
+        return None if request.verb in ("advance", "poll") else self.bind(state, request)
+
+    def recover(self, state: State) -> Action | None:
+        for flow in state.flows:
+            if flow.status == "PENDING" and flow.executor not in state.up:
+                return Action("launch", flow.executor)
+        for run in state.runs:
+            return Action("advance", run.executor, workflow=run.workflow, nth=0, fail=False)
+        if any(flow.status == "ENQUEUED" for flow in state.flows):
+            return Action("poll", min(state.up or EXECUTORS))
+        return None

@@ -1,0 +1,41 @@
+"""The eventsourcing library's versions, ordered log and followers."""
+
+from aftercrash import Mutant, Scenario
+from aftercrash.adapters.eventsourcing import adapter
+from aftercrash.model.event_log import EventLog
+
+scenario = Scenario(
+    name="eventsourcing.log",
+    about="compare-and-swap, an ordered log, catch-up, and a follower that crashes",
+    model=EventLog(),
+    adapter=adapter,
+    backends=("sqlite", "postgresql"),
+    faults=("crash", "lost-response", "pause"),
+    unsupported=lambda subject: "the driver needs 9.3 or later" if subject.release.release < (9, 3) else None,
+    mutants=(
+        Mutant(
+            "a follower records its events apart from its position",
+            [
+                (
+                    "projection.py",
+                    "        recordings = self._record(processing_event)\n",
+                    "        recordings = self.save(*processing_event.events)\n"
+                    "        self._record(ProcessingEvent(tracking=tracking))\n",
+                )
+            ],
+            breaks="a consumer that drops repeats by id sees each event once",
+        ),
+        Mutant(
+            "a save that conflicts keeps its earlier events",
+            [
+                (
+                    "sqlite.py",
+                    "self.connection.rollback()\n                raise",
+                    "self.connection.commit()\n                raise",
+                )
+            ],
+            breaks="a repeated append adds no event",
+            backends=("sqlite",),
+        ),
+    ),
+)

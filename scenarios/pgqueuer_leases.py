@@ -1,0 +1,42 @@
+"""PgQueuer's heartbeats, reclaim and concurrency limits."""
+
+from aftercrash import Mutant, Scenario, Subject
+from aftercrash.adapters.pgqueuer import adapter
+from aftercrash.model.job_leases import JobLeases
+
+
+def model(subject: Subject) -> JobLeases:
+    release = subject.release.release
+    return JobLeases(modern=release >= (1, 0), fills=release >= (1, 3), doubles=release < (1, 5))
+
+
+scenario = Scenario(
+    name="pgqueuer.leases",
+    about="heartbeats, reclaim, concurrency limits, retries and dedupe keys",
+    model=model,
+    adapter=adapter,
+    backends=("postgresql",),
+    faults=("crash", "lost-response", "lease-expiry", "pause"),
+    unsupported=lambda subject: (
+        "the driver needs 0.25 or later" if subject.release.release < (0, 25) else None
+    ),
+    not_qualified={"the psycopg driver": "only asyncpg is driven"},
+    mutants=(
+        Mutant(
+            "heartbeats come too seldom",
+            [("core/qm.py", "heartbeat_timeout / 2,", "heartbeat_timeout * 2,")],
+            breaks="a running job's heartbeat is renewed within the time-out",
+        ),
+        Mutant(
+            "a live job counts as stale",
+            [
+                (
+                    "adapters/persistence/qb.py",
+                    "stale.heartbeat < NOW() - {heartbeat}",
+                    "stale.heartbeat < NOW() + {heartbeat}",
+                )
+            ],
+            breaks="a job that is deferred, held or alive is not picked",
+        ),
+    ),
+)
