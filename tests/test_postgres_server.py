@@ -220,6 +220,9 @@ def test_the_clock_moves(source, monkeypatch):
             server.set_clock(moment)
             clocks = "SELECT extract(epoch FROM CURRENT_TIMESTAMP), extract(epoch FROM clock_timestamp())"
             assert target.execute(clocks).fetchone() == (moment, moment)
+        # A timer that rings inside malloc, where regular expressions spend their time, would crash it.
+        target.execute("SET client_connection_check_interval = 1")
+        target.execute("SELECT count(*) FROM generate_series(1, 60000) n WHERE 'x' ~ ('(a|b)+[c-f]' || n)")
 
 
 def test_a_users_server_keeps_its_own_databases(server, database, role):

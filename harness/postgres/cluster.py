@@ -5,12 +5,14 @@ from __future__ import annotations
 import base64
 import hashlib
 import hmac
+import json
 import os
 import pwd
 import re
 import secrets
 import shutil
 import stat
+import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -25,7 +27,7 @@ from aftercrash import cache, programs
 from aftercrash.cache import Say
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.inside.context import EPOCH
-from aftercrash.postgres import cleanup
+from aftercrash.postgres import cleanup, timerless
 from aftercrash.sandbox.guarded import Guarded, scratch_root
 
 SUPERUSER = "aftercrash"
@@ -52,7 +54,8 @@ SETTINGS = {
     "client_connection_check_interval": "20ms",
     "autovacuum": "off",
     "jit": "off",
-    "log_min_messages": "fatal",
+    "log_min_messages": "log",
+    "log_checkpoints": "off",
     "log_min_error_statement": "panic",
 }
 
@@ -168,7 +171,10 @@ class Cluster:
         settings = SETTINGS | {"unix_socket_directories": f'"{self._home}"'}
         command = [*self._command("postgres"), "-D", str(self._data)]
         command += [f"--{name}={value}" for name, value in settings.items()]
-        pid = self._guarded.start(command, env=self._env, cwd=str(self._data), **self._user)
+        popen = {"env": self._env, **self._user}
+        if self._clock.exists():
+            command, popen = [sys.executable, "-I", "-S", timerless.__file__, json.dumps(popen), *command], {}
+        pid = self._guarded.start(command, **popen)
         deadline = time.monotonic() + PATIENCE
         while os.path.exists(f"/proc/{pid}") and time.monotonic() < deadline:
             with suppress(OSError, psycopg.OperationalError):

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import sys
+import textwrap
 import zipfile
 import zlib
 from contextlib import suppress
@@ -117,7 +118,7 @@ def folder(target: Target, path: Path, shown: str, say: Say) -> Copy:
 
 def error_line(output: str) -> str:
     lines = re.findall(r"\w+(?:Error|Exception): .*", output) or output.splitlines()
-    return str(lines[-1]).strip()
+    return textwrap.shorten(lines[-1], 120)
 
 
 def bare(target: Target, package: Path, shown: str, say: Say) -> Copy:
