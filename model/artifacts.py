@@ -158,17 +158,20 @@ class Artifacts(Model[Shelf]):
 
     def _put(self, state: Shelf, request: Action) -> Outcome[Shelf]:
         """Two atomic steps: the bytes, then the metadata with its event."""
-        new = Artifact(**request.args)
+        new = Artifact(*(request[name] for name in ("id", "version", "kind", "content", "sources")))
         if old := state.find(new.ref):
             same = (old.kind, old.content, old.sources) == (new.kind, new.content, new.sources)
             return Outcome(state, old.metadata() if same else {"error": "conflict"}, STABLE)
         if not all(map(state.find, new.sources)):
             return Outcome(state, {"error": "unknown_source"}, PROVENANCE)
-        if new.content not in state.stored - state.damaged:
-            after = state._replace(stored=state.stored | {new.content}, damaged=state.damaged - {new.content})
-            return Outcome(after, rule=DESCRIBED, then=request)
+        stored = state.stored | {new.content}
+        if "written" not in request.args:
+            after = state._replace(stored=stored, damaged=state.damaged - {new.content})
+            return Outcome(after, rule=DESCRIBED, then=request.but(written=True))
         new = new._replace(seconds_left=self.patch_lifetime if new.kind == "patch" else self.report_lifetime)
-        return Outcome(state._replace(artifacts=(*state.artifacts, new)), new.metadata(), DESCRIBED)
+        return Outcome(
+            state._replace(artifacts=(*state.artifacts, new), stored=stored), new.metadata(), DESCRIBED
+        )
 
     def view(self, state: Shelf) -> Any:
         return {

@@ -69,7 +69,7 @@ class Ledger(Model[Log]):
     kind_field: str = "kind"
     payload_field: str = "stub_original_payload"
     prohibited: tuple[str, ...] = tuple(GATES)
-    length: int = 5
+    length: int = 6
 
     bounds = "2 writers, 2 tasks, batches of 2, and a wrapped completion from before the ban"
     leaves_out = ("writes that bypass both paths", "wrappers within wrappers", "unregistered outer types")

@@ -1,7 +1,8 @@
 """Artifacts and their retention on the reference store."""
 
 from aftercrash import Scenario
-from aftercrash.adapters.reference import adapter, readers
+from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash.adapters.reference.mutants.artifacts import MUTANTS
 from aftercrash.model.artifacts import MEDIA_TYPES, Artifacts
 from aftercrash.scenario import BACKENDS, FAULTS
 
@@ -12,4 +13,6 @@ scenario = Scenario(
     about="Artifacts match their digests, and answer 'expired' once cleaned up.",
     backends=BACKENDS,
     faults=FAULTS,
+    effort=EFFORT,
+    mutants=MUTANTS,
 )

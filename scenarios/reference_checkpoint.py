@@ -1,7 +1,8 @@
 """Checkpoints, side effects, traces and their retention on the reference store."""
 
 from aftercrash import Scenario
-from aftercrash.adapters.reference import adapter, readers
+from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash.adapters.reference.mutants.checkpoint import MUTANTS
 from aftercrash.model.checkpoint import Checkpoints
 from aftercrash.scenario import BACKENDS, FAULTS
 
@@ -19,4 +20,6 @@ scenario = Scenario(
     about="A run resumes from its checkpoints, and never pays twice.",
     backends=BACKENDS,
     faults=FAULTS,
+    effort=EFFORT,
+    mutants=MUTANTS,
 )

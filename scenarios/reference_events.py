@@ -1,7 +1,8 @@
 """The event stream, catch-up and the outbox on the reference store."""
 
 from aftercrash import Scenario
-from aftercrash.adapters.reference import adapter, readers
+from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash.adapters.reference.mutants.events import MUTANTS
 from aftercrash.model.events import Events
 from aftercrash.scenario import BACKENDS
 
@@ -12,4 +13,6 @@ scenario = Scenario(
     about="Events commit with their state, never change, and reach a consumer.",
     backends=BACKENDS,
     faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
+    effort=EFFORT,
+    mutants=MUTANTS,
 )

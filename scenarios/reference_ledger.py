@@ -1,8 +1,9 @@
 """The completion ledger on the reference store."""
 
-from aftercrash import Scenario
-from aftercrash.adapters.reference import adapter, readers
-from aftercrash.model.ledger import Ledger
+from aftercrash import Action, Scenario, Start
+from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash.adapters.reference.mutants.ledger import MUTANTS
+from aftercrash.model.ledger import EDGE, VERIFIED, Ledger
 from aftercrash.scenario import BACKENDS
 
 model = Ledger()
@@ -19,4 +20,14 @@ scenario = Scenario(
     about="Completions enter only under their own type, and readers share one logical view.",
     backends=BACKENDS,
     faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
+    starts=[
+        Start(depth=(1, 1, 2)),
+        Start(
+            "a dependency on a task whose run failed",
+            [Action("write_batch", labels=(EDGE, VERIFIED, "a failed run"))],
+            depth=(0, 1, 2),
+        ),
+    ],
+    effort=EFFORT,
+    mutants=MUTANTS,
 )

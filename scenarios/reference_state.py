@@ -1,7 +1,8 @@
 """Compare-and-swap on the reference store."""
 
 from aftercrash import Scenario
-from aftercrash.adapters.reference import adapter, readers
+from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash.adapters.reference.mutants.state import MUTANTS
 from aftercrash.model.run_state import RunState
 from aftercrash.scenario import BACKENDS
 
@@ -12,4 +13,6 @@ scenario = Scenario(
     about="A run's state changes only by compare-and-swap.",
     backends=BACKENDS,
     faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
+    effort=EFFORT,
+    mutants=MUTANTS,
 )

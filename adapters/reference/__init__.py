@@ -6,9 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from aftercrash import Adapter, Store, Target
+from aftercrash import Adapter, Effort, Store, Target
 
 TARGET = Target("aftercrash", "aftercrash_reference")
+
+EFFORT = {
+    "quick": Effort(witnesses=60, faulted=8, races=2, traces=9, length=10, explore=6000),
+    "ci": Effort(witnesses=300, faulted=20, traces=24, explore=20_000),
+}
 
 
 def adapter(
