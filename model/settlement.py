@@ -85,7 +85,7 @@ class Settlement(Model[State]):
         object.__setattr__(self, "rules", promised)
 
     def has(self, since: str) -> bool:
-        return rules.holds(since, self.release)
+        return not since or self.release >= tuple(map(int, since.split(".")))
 
     def initial(self) -> State:
         return State()
@@ -97,23 +97,31 @@ class Settlement(Model[State]):
             yield run
             run = run.but(retry=True)
         yield run
-        for trouble in troubles(turn):
-            if all(self.has(SINCE.get(pair, "")) for pair in trouble.items()):
-                yield run.but(**trouble)
+        yield from (run.but(**trouble) for trouble in troubles(turn))
         yield from (Action("run", "b", turn=name) for name in AGENTS)
-        if turn.status and self.has(rules.INSPECTS.since):
+        if turn.status:
             yield Action("inspect", "b", turn="turn 1")
-        if turn.status == "in_progress" and turn.validated and self.has(rules.IDENTITY.since):
+        if turn.status == "in_progress":
             yield from (Action("intrude", "b", turn="turn 1", other=other) for other in ("agent", "Todo"))
         if state == State():
-            yield from boundary.actions(self.release)
+            yield from boundary.ACTIONS
 
     def bind(self, state: State, action: Action) -> Action | None:
-        return None if action.verb == "intrude" and not state.turn(action["turn"]).validated else action
+        """A release is not asked for what it does not have yet."""
+        if action.verb in boundary.VERBS:
+            return action if self.has(boundary.cases(action).since) else None
+        if action.verb == "intrude" and not state.turn(action["turn"]).validated:
+            return None
+        return (
+            action
+            if all(self.has(SINCE.get(part, "")) for part in (action.verb, *action.args.items()))
+            else None
+        )
 
     def step(self, state: State, request: Action) -> Iterable[Outcome[State]]:
         if request.verb in boundary.VERBS:
-            return [Outcome(state, *boundary.answer(request, self.release))]
+            cases = boundary.cases(request)
+            return [Outcome(state, cases.decisions, cases.rule)]
         name = request["turn"]
         turn = state.turn(name)
         if request.verb == "go on":
@@ -140,7 +148,7 @@ class Settlement(Model[State]):
         assert rule is not None
         if at["at"] < len(steps):
             return Outcome(state.put(at["turn"], turn), None, rule, then=at.but(at=at["at"] + 1))
-        return Outcome(state._replace(running=state.running - {(at["turn"], at.actor)}), reply, rule)
+        return Outcome(state.released(at), reply, rule)
 
     def admit(self, turn: Turn, call: Action, refuse: bool) -> Iterator[Step]:
         if turn.status in FINISHED:
@@ -276,6 +284,9 @@ class Settlement(Model[State]):
         return state._replace(
             running=frozenset(each for each in state.running if actor not in (None, each[1]))
         )
+
+    def abandoned(self, state: State, step: Action) -> Iterable[State]:
+        return [state.released(step) if step.verb == "go on" else state]
 
     def recover(self, state: State) -> Action | None:
         for name, turn in zip(AGENTS, state.turns, strict=True):

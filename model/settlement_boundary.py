@@ -5,11 +5,10 @@ The driver builds each case by its name. Neither verb changes the store.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from aftercrash.contract import Action, Rule
-from aftercrash.model.settlement_rules import EFFECTS_RFC, RECOVERY_RFC, holds
+from aftercrash.model.settlement_rules import EFFECTS_RFC, RECOVERY_RFC
 
 VERBS = ("decode", "decide")
 TYPED = "1.2.4"
@@ -33,7 +32,7 @@ RULES = (ILLEGAL, SUPPORTED, FEATURE_OFF, PURE)
 
 class Cases(NamedTuple):
     rule: Rule
-    decisions: dict[str, str]
+    decisions: dict[str, Any]
     since: str = ""
 
 
@@ -119,16 +118,13 @@ GROUPS = {
 }
 
 
-def actions(release: tuple[int, ...]) -> Iterator[Action]:
-    yield from (Action("decode", group=name) for name, cases in GROUPS.items() if holds(cases.since, release))
-    if holds(PURE.since, release):
-        yield Action("decide")
+IMPURE = Cases(
+    PURE, dict.fromkeys(("differs", "changes its input", "does IO", "reads a clock"), ()), PURE.since
+)
+"""`decide` takes every settlement above, and lists those on which the decision shows each flaw."""
+
+ACTIONS = (*(Action("decode", group=name) for name in GROUPS), Action("decide"))
 
 
-def answer(request: Action, release: tuple[int, ...]) -> tuple[dict[str, Any], Rule]:
-    """The reply and its rule. A release is not held to what came after it."""
-    if request.verb == "decide":
-        impure_cases = dict.fromkeys(("differs", "changes its input", "does IO", "reads a clock"), ())
-        return impure_cases if holds(PURE.since, release) else {}, PURE
-    cases = GROUPS[request["group"]]
-    return cases.decisions if holds(cases.since, release) else {}, cases.rule
+def cases(request: Action) -> Cases:
+    return GROUPS[request["group"]] if request.verb == "decode" else IMPURE

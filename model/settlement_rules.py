@@ -87,8 +87,3 @@ RULES = tuple(
     for rule in (value.values() if any(value is table for table in (UNKNOWN, ONCE, ABSENT)) else [value])
     if isinstance(rule, Rule)
 )
-
-
-def holds(since: str, release: tuple[int, ...]) -> bool:
-    """Whether a release is bound by what was first promised in `since`."""
-    return not since or release >= tuple(map(int, since.split(".")))

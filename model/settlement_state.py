@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from aftercrash.contract import Action
 from aftercrash.model import settlement_rules as rules
 from aftercrash.model.settlement_rules import EFFECTS
 
@@ -28,14 +29,16 @@ NO_VERDICTS = ("raises", "missing", "contradictory", "skips")
 TROUBLES = ("refuses", "times out", "loses its reply", "cancelled", "foreign", "unclear")
 BAD_COMPLETIONS = ("no completion", "another Todo", "wrong continuation")
 BAD_READBACKS = ("unknown", "raises", "missing", "foreign", "empty", "contradictory", "unheard of")
-SINCE = {
+SINCE: dict[object, str] = {
+    "inspect": rules.INSPECTS.since,
+    "intrude": rules.IDENTITY.since,
     ("host", "iteration failed"): "1.0.3",
     **{("host", host): rules.TRANSIENT.since for host in BUDGETS},
     **{(effect, "foreign"): "0.5.2" for effect in EFFECTS},
     **{("readback", way): "0.5.2" for way in (*BAD_READBACKS, "no completion")},
     **{("observer", way): rules.PROJECTION.since for way in ("fails", "works")},
 }
-"""The first release that has the words or the callback for a trouble."""
+"""The first release that has a verb, or the words or the callback for a trouble."""
 
 CHECKPOINTS = ("start", "result", "validation", *EFFECTS)
 FAILURES = ("writeback_failed", "quota_spend_failed", "terminal_closeout_failed")
@@ -86,6 +89,9 @@ class State(NamedTuple):
     def put(self, name: str, turn: Turn) -> State:
         turns = tuple(turn if each == name else old for each, old in zip(AGENTS, self.turns, strict=True))
         return State(turns, self.running)
+
+    def released(self, call: Action) -> State:
+        return State(self.turns, self.running - {(call["turn"], call.actor)})
 
 
 def troubles(turn: Turn) -> Iterator[dict[str, str]]:

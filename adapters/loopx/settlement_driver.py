@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 GOAL = "g"
 AGENTS = {"turn 1": "a", "turn 2": "a", "turn 3": "b"}
 LAZY_MODULES = (
-    "control_plane.turn_driver",
+    "control_plane.turn_driver.executor",
     "control_plane.work_items.progress_observation",
     "extensions.codex_native_child",
     "usage_goal",
