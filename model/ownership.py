@@ -6,7 +6,7 @@ there are none. ownership_rules.py words those rules, and ownership_actions.py s
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -120,7 +120,7 @@ class Case(Decision):
             if not against:
                 return self.commit(R.SAME_EXECUTION, claim=claim) + self.decline(R.SAME_EXECUTION)
         elif self.live:
-            against.append(R.HELD)
+            against += self.held_by_another() or [R.ONE_EXECUTION]
         elif old and old.key == key:
             against.append(R.USED_KEY)
         rule = R.WAIT_OVER if self.todo.after else R.FOLLOW if old and old.released else R.TAKE_OVER
@@ -130,8 +130,10 @@ class Case(Decision):
                 clash, live = overlap(scopes, other.lease.scopes), other.live(self.state.now)
                 if clash and live:
                     against.append(clash)
-                elif clash or live:
-                    rule = R.SCOPE_FREED if clash else R.DISJOINT
+                elif live:
+                    rule = R.DISJOINT
+                elif clash:
+                    rule = R.SCOPE_FREED if other.lease.released else R.SCOPE_LAPSED
         if against:
             return self.refuse(against)
         epoch = old.epoch if old else 0
@@ -183,7 +185,8 @@ class Case(Decision):
             return self.confirm(receipt.lease.epoch, result)
         if receipt.verb in ("renew", "transfer") and self.waiting():
             return self.refuse(self.waiting())
-        rule = R.REPLAY if receipt is self.todo.log[-1] else R.HISTORY
+        rule = R.TOO_LATE if self.ended() == [R.EXPIRED] else R.REPLAY
+        rule = rule if receipt.lease == self.todo.lease else R.HISTORY
         return [Outcome(self.state, self.success(result, receipt.lease), rule)]
 
     # Conditions. Each returns the rules that the request breaks.
@@ -204,7 +207,7 @@ class Case(Decision):
         """Why an agent can't execute this Todo."""
         against = self.outsider(agent, despite_claim) + self.waiting()
         if self.todo.status != "open":
-            against.append(R.NOT_OPEN)
+            against.append({"blocked": R.BLOCKED, "deferred": R.DEFERRED}.get(self.todo.status, R.CLOSED))
         if self.todo.reminds and self.holds(R.NOT_WORK):
             against.append(R.NOT_WORK)
         return against
@@ -257,11 +260,21 @@ def _gate(state: State, todo: Todo) -> str | None:
 
 
 def _gates(state: State) -> str | None:
-    gates = [_gate(state, todo) for todo in state.todos if not todo.finished]
+    gates = [_gate(state, todo) for todo in state.begun()]
     return gates[0] if gates and all(gates) else None
 
 
-def _retry_after(verb: str, loss: str) -> Any:
+def _follows(rule: Rule, relation: Callable[[Lease, Lease], bool]) -> Callable[[Transition[State]], bool]:
+    def seen(step: Transition[State]) -> bool:
+        if step.rule is not rule:
+            return False
+        pairs = ((old.lease, new.lease) for old, new in zip(step.before.todos, step.after.todos, strict=True))
+        return any(old and new and old != new and relation(old, new) for old, new in pairs)
+
+    return seen
+
+
+def _retry_after(verb: str, loss: str) -> Callable[[Transition[State]], bool]:
     def seen(step: Transition[State]) -> bool:
         if step.rule is not R.RECEIPT or step.action.verb != verb:
             return False
@@ -279,7 +292,7 @@ class Ownership(Model[State]):
     leaves_out = (
         "soft_claim mode, delegated authority, successors and archiving",
         "repositories and worktrees in write scopes",
-        "the Markdown view of the Todos",
+        "the Markdown view of the Todos, and logs that are long enough for a second checkpoint",
     )
     rules = R.RULES
     interchangeable = AGENTS
@@ -291,10 +304,17 @@ class Ownership(Model[State]):
         f"{verb} is retried after its lease was lost by {loss}": _retry_after(verb, loss)
         for verb in ("acquire", "claim")
         for loss in ("expiry", "release", "transfer")
+    } | {
+        "another agent takes over an expired lease": _follows(
+            R.TAKE_OVER, lambda old, new: old.owner != new.owner
+        ),
+        "a renewed lease is taken over": _follows(R.TAKE_OVER, lambda old, new: old.version > old.epoch),
+        "a renewed lease is transferred": _follows(R.TRANSFER, lambda old, new: old.version > old.epoch),
+        "a transferred lease is renewed": _follows(R.RENEW, lambda old, new: old.epoch > 1),
     }
     eventually = {
-        "every Todo is finished": Eventually(
-            lambda state: all(todo.finished for todo in state.todos),
+        "every Todo that was begun is finished": Eventually(
+            lambda state: not state.begun(),
             assuming="an eligible agent keeps working",
             gate=_gates,
         )
@@ -336,8 +356,8 @@ class Ownership(Model[State]):
         return State(state.todos, state.now + seconds)
 
     def recover(self, state: State) -> Action | None:
-        for todo in state.todos:
-            if not todo.finished and not _gate(state, todo):
+        for todo in state.begun():
+            if not _gate(state, todo):
                 if lease := todo.live(state.now):
                     return Action("complete", lease.owner, todo=todo.name, proof="held")
                 agent = todo.claim or next(agent for agent in AGENTS if agent != todo.excludes)

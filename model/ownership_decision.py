@@ -30,12 +30,14 @@ class Decision:
     def commit(self, rule: Rule, wrote: str = "", **changes: Any) -> Outcomes:
         """One commit holds the new state, an event that names what changed, and the request's receipt."""
         old, request = self.todo, self.request
-        lease = changes.pop("lease", old.lease)
-        if any(getattr(old, name) != value for name, value in changes.items()):
-            wrote = "todo"
-        wrote = f"lease {wrote}".strip() if lease != old.lease else wrote
+        lease = changes.get("lease", old.lease)
+        for name, value in changes.items():
+            if name != "lease" and getattr(old, name) != value:
+                wrote = "todo"
+        if lease != old.lease:
+            wrote = "lease todo" if wrote else "lease"
         receipt = Receipt(identity(request), request.verb, self.who, tuple(self.args.items()), lease, wrote)
-        new = old._replace(lease=lease, log=(*old.log, receipt), **changes)
+        new = old._replace(log=(*old.log, receipt), **changes)
         state = State(tuple([new if todo is old else todo for todo in self.state.todos]), self.state.now)
         rule = rule if wrote or rule.left_open else R.SEAL
         return [Outcome(state, self.success("applied" if wrote else "no_change", lease), self.timed(rule))]
@@ -68,6 +70,7 @@ class Decision:
 
 _TIMED = {
     R.HELD,
+    R.ONE_EXECUTION,
     R.TAKE_OVER,
     R.EXPIRED,
     R.RENEW,

@@ -25,7 +25,8 @@ ACQUIRE = Rule("an eligible agent gets the lease on an open Todo", _LEASE)
 TAKE_OVER = Rule("an expired lease gives way to a new version and epoch", _LEASE)
 FOLLOW = Rule("a released lease gives way to a new version and epoch", _LEASE)
 DISJOINT = Rule("leases whose scopes don't overlap are held together", _LEASE)
-SCOPE_FREED = Rule("a lease that has ended holds no scope", _LEASE)
+SCOPE_FREED = Rule("a released lease holds no scope", _LEASE)
+SCOPE_LAPSED = Rule("an expired lease holds no scope", _LEASE)
 WAIT_OVER = Rule("a Todo can run once its prerequisite is done", _LEASE, claim="recovery progress")
 CLAIM = Rule("the lease's holder may claim the Todo", _TODO)
 RENEW = Rule("renewal raises the version, keeps the epoch and counts from now", _LEASE)
@@ -53,15 +54,17 @@ RECHECK = Rule("preconditions are rechecked at the authority boundary", _RFC)
 
 # Retries.
 REPLAY = Rule("an exact retry gets its first answer, and writes nothing", _LEASE)
-HISTORY = Rule("a retry after later commits gets its first answer, and undoes nothing", _LEASE)
+HISTORY = Rule("a retry after the lease has changed gets its first answer, and undoes nothing", _LEASE)
+TOO_LATE = Rule("a retry after the lease has expired gets its first answer, and renews nothing", _LEASE)
 CURRENT = Rule("a repeated acquisition answers with the lease as it is now", _LEASE)
 RECEIPT = _refusal("receipts grant no authority", _RFC, "idempotency_key_reuse")
 CHANGED = _refusal("a changed retry is refused", _RFC, "coordination_operation_identity_mismatch")
 
 # Who may act on a Todo.
-NOT_OPEN = _refusal(
-    "only an open Todo is worked on", _LEASE, "todo_not_open claim_transfer_requires_open_agent_todo"
-)
+_NOT_OPEN = "todo_not_open claim_transfer_requires_open_agent_todo"
+BLOCKED = _refusal("a blocked Todo can't run", _LEASE, _NOT_OPEN)
+DEFERRED = _refusal("a deferred Todo can't run", _LEASE, _NOT_OPEN)
+CLOSED = _refusal("a finished Todo can't run", _LEASE, _NOT_OPEN)
 STRANGER = _refusal("only registered agents own work", _LEASE, "owner_not_registered actor_not_registered")
 EXCLUDED = _refusal("an excluded agent can't own the Todo", _LEASE, "owner_excluded_from_todo actor_excluded")
 CLAIMED = _refusal(
@@ -85,6 +88,7 @@ HELD = _refusal(
     _LEASE,
     "todo_lease_conflict lease_owner_mismatch blocked_lifecycle_active_lease",
 )
+ONE_EXECUTION = _refusal("a holder can't begin a second execution", _LEASE, "todo_lease_conflict")
 USED_KEY = _refusal("a new execution needs a new key", _TODO, "idempotency_key_reuse")
 SAME_SCOPE = _refusal("two live leases never share a scope", _LEASE, "write_scope_conflict")
 COVERED = _refusal("a pattern or folder conflicts with the paths in it", _LEASE, "write_scope_conflict")

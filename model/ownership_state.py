@@ -89,6 +89,10 @@ class State(NamedTuple):
                 return todo
         return None
 
+    def begun(self) -> list[Todo]:
+        """The Todos that someone has acted on, and that are not finished."""
+        return [todo for todo in self.todos if todo.log and not todo.finished]
+
     def awaited(self, todo: Todo) -> str | None:
         """The status of what a Todo still waits for, if anything."""
         if todo.after is None:

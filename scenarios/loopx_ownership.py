@@ -6,6 +6,7 @@ from aftercrash.adapters.loopx.ownership_driver import GATE
 from aftercrash.adapters.loopx.ownership_mutants import MUTANTS
 from aftercrash.adapters.loopx.ownership_reader import read
 from aftercrash.model.ownership import Ownership
+from aftercrash.model.ownership_actions import FILE
 from aftercrash.model.ownership_rules import RECHECK
 from aftercrash.model.ownership_state import A_DATE
 
@@ -14,8 +15,11 @@ def add(number: int = 1, **traits: object) -> Action:
     return Action("add", todo=f"todo {number}", **traits)
 
 
-ACQUIRE, CLAIM = Action("acquire", todo="todo 1"), Action("claim", todo="todo 1")
-WAIT = Action("wait", todo="todo 1", proof="held")
+CLAIM, WAIT = Action("claim", todo="todo 1"), Action("wait", todo="todo 1", proof="held")
+
+# The backends share LoopX's decisions, so the quick profile tries them all on the cheapest one.
+EVERY_DECISION = Effort(witnesses=540, faulted=11, races=2, traces=6, length=12, explore=60_000)
+EVERY_STORE = EVERY_DECISION._replace(witnesses=100, faulted=2, traces=3)
 
 scenario = Scenario(
     "loopx.ownership",
@@ -30,16 +34,17 @@ scenario = Scenario(
     faults=("crash", "lost-response", "lease-expiry", "pause"),
     starts=(
         Start("one Todo", [add()], depth=(1, 3, 4)),
-        Start("two Todos", [add(), add(2, requires=("src/a.py",))], depth=(0, 2, 3)),
+        Start("a claimed Todo", [add(requires=FILE), CLAIM], depth=(0, 0, 0)),
+        Start("two Todos", [add(), add(2, requires=FILE)], depth=(0, 2, 3)),
         Start("a blocked Todo", [add(status="blocked")], depth=(0, 1, 3)),
         Start("a deferred Todo", [add(status="deferred", after=A_DATE)], depth=(0, 1, 3)),
         Start("a Todo with a prerequisite", [add(), add(2, after="todo 1")], depth=(0, 1, 3)),
         Start("a leased Todo that waits", [add(), CLAIM, WAIT], depth=(0, 1, 2)),
         Start("a Todo that excludes b", [add(excludes="b")], depth=(0, 1, 3)),
         Start("a Todo for the user", [add(reminds="a")], depth=(0, 1, 3)),
-        Start("below the goal's lock", [add(direct=True), add(2, direct=True), ACQUIRE], depth=(1, 2, 3)),
+        Start("below the goal's lock", [add(direct=True), add(2, direct=True)], (1, 2, 3), raced=True),
     ),
-    effort={"quick": Effort(witnesses=450, explore=90_000)},
+    effort={"quick file": EVERY_DECISION, "quick": EVERY_STORE},
     downtime=loopx.DOWNTIME,
     unsupported=loopx.unsupported,
     judged_after=JudgedAfter(loopx.GOAL_LOCK, RECHECK),

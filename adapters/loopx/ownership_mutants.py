@@ -48,7 +48,7 @@ _DECISIONS = (
     _mutant("a pattern covers nothing", R.COVERED, _ACQUIRE, "return fnmatchcase(right, left) ||", "return"),
     _mutant(
         "an ended lease keeps its scopes",
-        R.SCOPE_FREED,
+        R.SCOPE_LAPSED,
         _ACQUIRE,
         "if (!other.active || !other.effective) continue;",
         "",
