@@ -102,7 +102,7 @@ class Run:
         result.findings.sort(
             key=lambda each: (each.known, each.steps, each.property, each.counterexample.text())
         )
-        whole = result.traces and not result.budget_cut and result.shard == (1, 1)
+        whole = result.traces and result.shard == (1, 1) and not (result.budget_cut or result.shortfalls)
         if whole and not self.tally.counts["readbacks that changed"]:
             result.findings = []
             result.errors.append(

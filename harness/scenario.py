@@ -32,11 +32,11 @@ class Start(NamedTuple):
     depth: tuple[int, int, int] = (2, 3, 4)
     """How many steps past the set-up the exhaustive search goes, for quick, ci and deep."""
     raced: bool = False
-    """Each writing step of that search, and of `faulted`, meets `pause` in every profile."""
+    """Each writing step of that search, and of `faulted` and `plain`, meets `pause` in every profile."""
     faulted: Sequence[Action] = ()
     """First steps that meet faults in every profile, for steps too costly to search exhaustively."""
     plain: Sequence[Action] = ()
-    """First steps that are run in every profile, with no faults."""
+    """First steps that are run in every profile, with no other faults."""
 
 
 class Effort(NamedTuple):

@@ -96,17 +96,14 @@ class Change(BaseModel):
 
 
 class Comparison(BaseModel):
-    base: TargetInfo
+    base: Result
+    """Its findings say which are fixed in head."""
     verdict: Verdict = "inconclusive"
     judged_as: str
-    compared: bool = True
-    """False if base does not support the backend."""
-    base_findings: list[Finding] = []
-    """Those that head lacks, or can't be judged on."""
-    base_gaps: list[str] = []
+    unsupported: str = ""
+    """Why base can't be run on this backend, if it can't."""
     steps_compared: int = 0
     changes: list[Change] = []
-    shortfalls: list[str] = []
 
 
 class Planted(BaseModel):

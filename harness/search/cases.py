@@ -26,6 +26,10 @@ class Case(NamedTuple):
     raced: bool = False
 
     @property
+    def watched(self) -> bool:
+        return self.faulted or self.raced
+
+    @property
     def depth(self) -> int:
         return len(self.prefix) + 1
 

@@ -36,10 +36,10 @@ def plan(job: Job) -> list[Unit]:
     else:
         cases = [case._replace(faulted=False, raced=False) for case in chosen]
     kinds = [
-        [Unit(cases=part) for part in _parts([case for case in cases if case.faulted], effort.batch)],
+        [Unit(cases=part) for part in _parts([case for case in cases if case.watched], effort.batch)],
         [
             Unit(cases=part)
-            for part in _parts(_in_order([case for case in cases if not case.faulted]), PLAIN_CASES)
+            for part in _parts(_in_order([case for case in cases if not case.watched]), PLAIN_CASES)
         ],
     ]
     if "random" in job.search.kinds and effort.traces:
@@ -86,7 +86,9 @@ def _with_exhaustive(job: Job, chosen: list[Case], timed: bool) -> list[Case]:
     deep = job.search.profile == "deep"
     cases = {case[:3]: case for case in chosen}
     for start in _starts(job):
-        cases = {(start, (), each): Case(start, (), each, True) for each in start.plain} | cases
+        cases = {
+            (start, (), each): Case(start, (), each, True, raced=start.raced) for each in start.plain
+        } | cases
         cases |= {
             (start, (), each): Case(start, (), each, True, faulted=True, raced=start.raced)
             for each in start.faulted

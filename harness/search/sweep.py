@@ -50,11 +50,16 @@ class Sweep:
 
     def run(self) -> None:
         shots: list[Shot] = []
-        for case in self._in_time([case for case in self.cases if case.faulted]):
+        for case in self._in_time([case for case in self.cases if case.watched]):
             self.sandbox.watch(True)
             shots += self._record(case)
-        if self.profile == "deep" and shots:
-            shots += self._crash_again(shots)
+        # A torn write is what sets off a repair, so every profile crashes the recovery from one.
+        if twice := [
+            shot
+            for shot in shots
+            if self.profile == "deep" or (shot.step.fault and shot.step.fault.how == "torn")
+        ]:
+            shots += self._crash_again(twice)
         crashes = [shot for shot in shots if shot.step.fault and shot.step.fault.kind == "crash"]
         # A sampled kill also ends the recording generation, which has to die anyway.
         sample = self.random.sample(crashes, min(len(crashes), self.rig.job.effort.kills))
@@ -69,7 +74,7 @@ class Sweep:
         for shot in sample:
             if id(shot) in judged:
                 self._compare(shot, judged[id(shot)], real[id(shot)])
-        self._run_plain([case for case in self.cases if not case.faulted])
+        self._run_plain([case for case in self.cases if not case.watched])
 
     def _run_plain(self, cases: list[Case]) -> None:
         for prefix, group in groupby(cases, _prefix):
@@ -122,14 +127,15 @@ class Sweep:
         if not sound:
             self._leave(case)
         elif camera.passed and case.writes:
-            for steps in self._real_faults(case, before, camera.passed):
+            faults = self._real_faults(case, camera.passed) if case.faulted else ()
+            for steps in (*faults, *self._races(case, before, camera.passed)):
                 if self.rig.out_of_time():
                     self._leave(case)
                     break
                 self._play(_prefix(case), steps)
-        return shots
+        return shots if case.faulted else []
 
-    def _real_faults(self, case: Case, before: Execution, passed: list[Passed]) -> Iterator[tuple[Step, ...]]:
+    def _real_faults(self, case: Case, passed: list[Passed]) -> Iterator[tuple[Step, ...]]:
         """The faults that no image can stand for, as a process has to live through them."""
         action, deep = case.action, self.profile == "deep"
         faults = []
@@ -146,9 +152,11 @@ class Sweep:
         if self.power and self.sandbox.server and case.raced:
             yield Step(action), Step(RESTART, Fault("power-loss", how="all"))
             yield (Step(action, Fault("power-loss", self.random.choice(passed).point, "all")),)
+
+    def _races(self, case: Case, before: Execution, passed: list[Passed]) -> Iterator[tuple[Step, ...]]:
         if "pause" in self.faults and case.raced:
             rig, state, timed = self.rig, before.oracle.candidates[0].state, "lease-expiry" in self.faults
-            yield from races(rig.scenario, rig.model, state, action, passed, timed, self.random)[
+            yield from races(rig.scenario, rig.model, state, case.action, passed, timed, self.random)[
                 : rig.job.effort.races
             ]
 

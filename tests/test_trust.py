@@ -1,0 +1,84 @@
+"""Ways in which a run could pass wrongly, or blame the target wrongly."""
+
+import pytest
+from toys import job, search
+
+from aftercrash.sandbox import seccomp
+from aftercrash.search.plan import plan
+
+
+@pytest.mark.parametrize(
+    ("flaw", "faults", "message"),
+    [
+        ("idle", "crash", "the readback never changed"),
+        ("constant-reader", "crash", "the readback never changed"),
+        ("outside", "crash", "outside the watched folder"),
+        ("real-clock", "lease-expiry", "clock did not move"),
+        ("raises", "crash", "the driver's add raised"),
+    ],
+)
+def test_a_broken_adapter_is_an_error(flaw, faults, message):
+    result = search(flaw, faults)
+    assert (result.verdict, result.findings) == ("error", [])
+    assert message in result.errors[0]
+
+
+@pytest.mark.parametrize(
+    ("flaw", "options", "gap"),
+    [
+        ("mmap", {}, "through a mapping"),
+        ("sound", {"faults": "lease-expiry"}, "the fault lease-expiry never fired"),
+        ("unreachable", {}, "never seen: a repeat"),
+        ("sound", {"budget": 0}, "no trace was run"),
+        ("sound", {"shard": (99, 99)}, "no trace was run"),
+    ],
+)
+def test_missing_coverage_is_inconclusive(flaw, options, gap):
+    result = search(flaw, **options)
+    assert result.verdict == "inconclusive"
+    assert gap in " ".join(result.gaps())
+
+
+def test_a_failure_that_does_not_repeat_is_kept_and_is_no_pass():
+    result = search("flaky", "")
+    assert (result.verdict, [each.reproduced for each in result.findings]) == ("inconclusive", [(0, 3)])
+
+
+def test_without_seccomp_the_rest_runs_and_the_gap_is_named(monkeypatch):
+    monkeypatch.setattr(seccomp, "missing", lambda: "this kernel lacks it")
+    result = search("in-place", "crash lost-response")
+    assert result.verdict == "inconclusive" and result.faults_fired["lost-response"]
+    assert "no point in a file was covered, as this kernel lacks it" in result.gaps()
+
+
+def test_a_known_finding_hides_only_itself():
+    recorded = search("in-place").findings[0].counterexample
+    known = search("in-place", known={"torn": recorded})
+    assert (known.verdict, known.findings[0].recorded_as) == ("known", "torn")
+    assert search("repeats", known={"torn": recorded}).verdict == "violation"
+    elsewhere = recorded.failure.model_copy(update={"faults": ("crash in add, after rename tokens.json",)})
+    assert (
+        search("in-place", known={"torn": recorded.model_copy(update={"failure": elsewhere})}).verdict
+        == "violation"
+    )
+
+
+@pytest.mark.parametrize(
+    ("flaw", "got"), [("hangs", "no answer in 1 s"), ("forks", "more than 300 processes")]
+)
+def test_the_watchdog_stops_a_runaway_target(flaw, got):
+    result = search(flaw, "", fail_fast=True)
+    assert [(each.property, each.got, each.steps) for each in result.findings] == [
+        ("every call gets an answer", got, 1)
+    ]
+
+
+def test_a_target_that_floods_its_output_still_runs():
+    assert search("floods", "lost-response", kinds=("random",)).verdict == "pass"
+
+
+def test_a_seed_decides_the_plan_and_shards_divide_it():
+    whole = plan(job("sound", seed=5))
+    assert whole == plan(job("sound", seed=5)) != plan(job("sound", seed=6))
+    shards = [unit for index in (1, 2) for unit in plan(job("sound", seed=5, shard=(index, 2)))]
+    assert sorted(shards, key=repr) == sorted(whole, key=repr)

@@ -1,0 +1,38 @@
+"""Small real targets for the engine's own tests, and ways to run them."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from aftercrash import catalog, targets
+from aftercrash.engine import Run, progress
+from aftercrash.job import Job, Search
+from aftercrash.lanes import Pool
+
+TOKENS = Path(__file__).with_name("tokens.py")
+COMMAND = [sys.executable, "-m", "aftercrash"]
+
+
+def job(flaw, faults="crash", **search):
+    source = catalog.Source(f"toy.{flaw}", str(TOKENS))
+    backend = catalog.load(source).backends[0]
+    return Job(
+        source, backend, targets.install(None, None, print), Search(faults=tuple(faults.split()), **search)
+    )
+
+
+def search(flaw, faults="crash", known=None, lanes=1, fail_fast=False, **options):
+    run = Run(job(flaw, faults, **options), known or {})
+    with Pool(lanes) as pool:
+        list(progress([run], pool, fail_fast))
+    return run.result
+
+
+def project(folder):
+    """Make a folder into a project whose scenarios are the toys."""
+    (folder / "pyproject.toml").write_text(f'[tool.aftercrash]\nscenarios = ["{TOKENS}"]\n')
+    return folder
+
+
+def aftercrash(*words, cwd):
+    return subprocess.run([*COMMAND, *map(str, words)], cwd=cwd, capture_output=True, text=True, check=False)
