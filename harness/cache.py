@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import hashlib
 import json
 import os
@@ -72,12 +73,16 @@ def built(
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    from filelock import FileLock
-
+    """Tools inherit the lock: one that outlives a killed run is still writing to the folder."""
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"):
-            yield
+        with open(f"{folder}.lock", "a") as lock:
+            os.set_inheritable(lock.fileno(), True)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            try:
+                yield
+            finally:
+                fcntl.flock(lock, fcntl.LOCK_UN)
     except OSError as error:
         raise HarnessError(f"could not fill the cache (AFTERCRASH_CACHE moves it): {error}") from None
 
@@ -85,7 +90,9 @@ def locked(folder: Path) -> Iterator[None]:
 def run(failure: str, args: Sequence[str | Path], input: str = "", **popen: Any) -> str:
     """A tool's output. If it fails, `failure` and its last words make the message."""
     try:
-        done = subprocess.run(args, input=input, capture_output=True, text=True, errors="replace", **popen)
+        done = subprocess.run(
+            args, input=input, capture_output=True, text=True, errors="replace", close_fds=False, **popen
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise HarnessError(without_secrets(f"{failure}: {error}")) from None
     if done.returncode:

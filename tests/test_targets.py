@@ -242,6 +242,16 @@ def test_a_broken_environment_heals_once_for_runs_that_meet(lost):
     assert runs_as(first) == "v1.0 1.0"
 
 
+def test_a_tool_that_outlives_a_killed_run_keeps_the_lock(tmp_path):
+    tool = f"kill -9 $PPID; sleep 0.5; touch {tmp_path}/entry/late {tmp_path}/ended"
+    build = f"lambda: cache.run('', ['sh', '-c', {tool!r}])"
+    script = f"from aftercrash import cache; cache.built(cache.Path('entry'), {build}, bool)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    cache.built(tmp_path / "entry", dict, bool)
+    assert (tmp_path / "ended").exists()
+    assert os.listdir(tmp_path / "entry") == [cache.READY]
+
+
 def test_a_mutant_shows_and_spares_the_original(tmp_path):
     original = get()
     for word in ("v1.1", "v1.2"):
