@@ -13,7 +13,7 @@ from typing import Any
 from aftercrash import ANY, Action, Eventually, Model, Outcome, Rule, Transition
 from aftercrash.model import ownership_actions
 from aftercrash.model import ownership_rules as R
-from aftercrash.model.ownership_decision import Decision, Outcomes, identity, overlap, refusal
+from aftercrash.model.ownership_decision import APPLIED, Decision, Outcomes, identity, overlap, refusal
 from aftercrash.model.ownership_state import A_DATE, AGENTS, Lease, Receipt, State, Todo, show, show_lease
 
 CLAIM_TTL = 2700
@@ -146,7 +146,7 @@ class Case(Decision):
             else granted
         ]
 
-    def confirm(self, epoch: int | None = None, result: Any = "applied") -> Outcomes:
+    def confirm(self, epoch: int | None = None, result: Any = APPLIED) -> Outcomes:
         """An acquisition succeeds only while its execution is the current one."""
         if not self.live or self.live.epoch != (epoch or self.args["epoch"]):
             return [Outcome(self.state, refusal(R.RECEIPT, *self.unfit(self.who)), R.RECEIPT)]
@@ -311,6 +311,8 @@ class Ownership(Model[State]):
         "a renewed lease is taken over": _follows(R.TAKE_OVER, lambda old, new: old.version > old.epoch),
         "a renewed lease is transferred": _follows(R.TRANSFER, lambda old, new: old.version > old.epoch),
         "a transferred lease is renewed": _follows(R.RENEW, lambda old, new: old.epoch > 1),
+        "a retry comes after the lease has changed": lambda step: step.rule is R.HISTORY,
+        "a retry changes its request": lambda step: step.rule is R.CHANGED,
     }
     eventually = {
         "every Todo that was begun is finished": Eventually(

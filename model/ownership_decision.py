@@ -14,6 +14,9 @@ from aftercrash.model.ownership_state import LEASE_VERBS, Lease, Receipt, State,
 
 Outcomes = list[Outcome[State]]
 
+# A request is "recovered" when the store's answer was lost, and LoopX then found its own receipt.
+APPLIED, SEALED = OneOf("applied", "recovered"), OneOf("no_change", "recovered")
+
 
 class Decision:
     def __init__(self, holds: Callable[[Rule], bool], state: State, todo: Todo, request: Action) -> None:
@@ -40,7 +43,7 @@ class Decision:
         new = old._replace(log=(*old.log, receipt), **changes)
         state = State(tuple([new if todo is old else todo for todo in self.state.todos]), self.state.now)
         rule = rule if wrote or rule.left_open else R.SEAL
-        return [Outcome(state, self.success("applied" if wrote else "no_change", lease), self.timed(rule))]
+        return [Outcome(state, self.success(APPLIED if wrote else SEALED, lease), self.timed(rule))]
 
     def success(self, result: Any, lease: Lease | None) -> dict[str, Any]:
         if "key" in self.args and self.request.verb in LEASE_VERBS:

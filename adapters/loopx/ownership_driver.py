@@ -131,11 +131,7 @@ class Driver(session.Session):
                 "active": payload["active"],
                 "lease": lease_of(payload["lease"], self.ctx.epoch),
             }
-        result = payload.get("provider_status") or payload["status"]
-        # "recovered" means that the store's answer was lost, and LoopX then found its own receipt.
-        if result == "recovered":
-            result = "applied" if payload.get("changed", not payload.get("idempotent")) else "no_change"
-        reply = {"ok": True, "result": result}
+        reply = {"ok": True, "result": payload.get("provider_status") or payload["status"]}
         if "lease" in payload or payload.get("missing"):
             reply["lease"] = lease_of(payload.get("lease"), self.ctx.epoch)
         return reply
