@@ -1,23 +1,17 @@
 """The command line. Each command imports its own code, so that `--help` stays quick."""
 
-import os
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from aftercrash import catalog, settings
+from aftercrash import catalog, options, settings
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.scenario import BACKENDS, FAULTS, PROFILES
-
-if TYPE_CHECKING:
-    from aftercrash.job import Search
 
 app = typer.Typer(
     help="Checks that a system recovers as its contract says, at every durable write.",
@@ -57,6 +51,9 @@ Seed = Annotated[int, Option("--seed", help="The same seed gives the same traces
 Budget = Annotated[
     float | None, Option("--budget", min=0, metavar="SECONDS", help="For each scenario and backend.")
 ]
+Strict = Annotated[bool, Option("--strict", help="Exit 1 for known findings too.")]
+Shard = Annotated[str, Option("--shard", metavar="I/N", help="Run one part of the work, for `merge`.")]
+File = Annotated[Path, Argument(metavar="FILE", help="A saved trace.")]
 Lanes = Annotated[int | None, Option("-j", "--jobs", min=1, metavar="N", help="Default: one for each core.")]
 Postgres = Annotated[
     str | None, Option("--postgres", metavar="DSN|docker", help="Default: a private server.")
@@ -78,9 +75,9 @@ def run(
     seed: Seed = 1,
     budget: Budget = None,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first violation.")] = False,
-    strict: Annotated[bool, Option("--strict", help="Exit 1 for known findings too.")] = False,
+    strict: Strict = False,
     lanes: Lanes = None,
-    shard: Annotated[str, Option("--shard", metavar="I/N", help="Run one part of the work.")] = "1/1",
+    shard: Shard = "1/1",
     postgres: Postgres = None,
     postgres_image: Image = None,
     out: Out = None,
@@ -89,11 +86,12 @@ def run(
     from aftercrash import jobs
     from aftercrash.commands.run import run
 
-    project, options = settings.load(), _search(profile, search, faults, seed, budget, shard)
+    project = settings.load()
+    wanted = options.search(project, profile, search, faults, seed, budget, shard)
     sources = catalog.select(scenarios or [], project)
-    with _machine(postgres, postgres_image, out) as dsn:
-        selection = jobs.select(scenarios or [], _names(backend), target, options, dsn, project)
-        report = run(selection, project, _lanes(lanes), fail_fast, out)
+    with options.machine(postgres, postgres_image, out) as dsn:
+        selection = jobs.select(scenarios or [], _names(backend), target, wanted, dsn, project)
+        report = run(selection, project, options.lanes(lanes), fail_fast, out)
     if not scenarios and not sources[0].file:
         others = [each.name for each in catalog.bundled() if each not in sources]
         print(f"also bundled, and run when named: {', '.join(others)}")
@@ -107,6 +105,9 @@ def replay(
     target: Target = None,
     backend: OneBackend = None,
     keep: Annotated[bool, Option("--keep", help="Keep a copy of the store as the trace left it.")] = False,
+    export: Annotated[
+        bool, Option("--export", help="Write each failure as a report for the target's maintainers.")
+    ] = False,
     postgres: Postgres = None,
     postgres_image: Image = None,
     out: Out = None,
@@ -114,9 +115,103 @@ def replay(
     """Run saved traces from an empty store. Exit 1 if one fails."""
     from aftercrash.commands.replay import replay_files
 
-    with _machine(postgres, postgres_image, out) as dsn:
-        chosen = backend and backend.value
-        return replay_files(files, settings.load(), scenario, target, chosen, dsn, keep, out).exit_code()
+    with options.machine(postgres, postgres_image, out) as dsn:
+        report = replay_files(files, settings.load(), scenario, target, _name(backend), dsn, keep, out)
+    if export:
+        from aftercrash.commands.export import export_findings
+
+        export_findings(files, report, out)
+    return report.exit_code()
+
+
+@app.command()
+def compare(
+    base: Annotated[str, Option("--base", metavar="SPEC", help="The target before the change.")],
+    head: Annotated[str, Option("--head", metavar="SPEC", help="The target after it.")],
+    scenarios: Scenarios = None,
+    accept: Annotated[
+        Path | None,
+        Option("--accept", metavar="FILE", help="Deliberate changes. Default: accepted-changes.toml."),
+    ] = None,
+    backend: Backends = None,
+    profile: Profiles = None,
+    search: Kinds = None,
+    faults: Faults = None,
+    seed: Seed = 1,
+    budget: Budget = None,
+    fail_fast: Annotated[
+        bool, Option("--fail-fast", help="Stop after the first backend with an introduced finding.")
+    ] = False,
+    strict: Strict = False,
+    lanes: Lanes = None,
+    shard: Shard = "1/1",
+    postgres: Postgres = None,
+    postgres_image: Image = None,
+    out: Out = None,
+) -> int:
+    """Run the same traces on two targets. Exit 1 if head has a finding that base lacks."""
+    from aftercrash import jobs
+    from aftercrash.commands.compare import compare, read_accepted
+
+    if not (base and head):
+        raise HarnessError("--base and --head must each name a target, and one is empty")
+    project = settings.load()
+    wanted = options.search(project, profile, search, faults, seed, budget, shard)
+    accepted = read_accepted(accept, project)
+    with options.machine(postgres, postgres_image, out) as dsn:
+        heads = jobs.select(scenarios or [], _names(backend), head, wanted, dsn, project)
+        report = compare(heads, base, bool(backend), accepted, project, options.lanes(lanes), fail_fast, out)
+    return report.exit_code(strict)
+
+
+@app.command()
+def bisect(
+    file: File,
+    good: Annotated[str, Option("--good", metavar="SPEC", help="A release or commit where it passes.")],
+    bad: Annotated[str, Option("--bad", metavar="SPEC", help="One where it fails.")],
+    scenario: OneScenario = None,
+    backend: OneBackend = None,
+    postgres: Postgres = None,
+    postgres_image: Image = None,
+) -> int:
+    """Find the release or commit at which a trace starts, or stops, failing."""
+    from aftercrash.commands.bisect import bisect
+
+    with options.machine(postgres, postgres_image) as dsn:
+        return bisect(file, good, bad, settings.load(), scenario, _name(backend), dsn)
+
+
+@app.command()
+def shrink(
+    file: File,
+    scenario: OneScenario = None,
+    target: Target = None,
+    backend: OneBackend = None,
+    budget: Annotated[
+        float | None, Option("--budget", min=0, metavar="SECONDS", help="Then keep the best so far.")
+    ] = None,
+    postgres: Postgres = None,
+    postgres_image: Image = None,
+    out: Out = None,
+) -> int:
+    """Make a failing trace minimal."""
+    from aftercrash.commands.shrink import shrink
+
+    with options.machine(postgres, postgres_image, out) as dsn:
+        return shrink(file, settings.load(), scenario, target, _name(backend), dsn, budget, out)
+
+
+@app.command()
+def merge(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Reports, or folders that hold them.")],
+    strict: Strict = False,
+    out: Out = Path("out"),
+) -> int:
+    """Join the reports of shards, or of several commands. A missing shard is inconclusive."""
+    from aftercrash.commands.merge import merge_folders
+
+    assert out
+    return merge_folders(paths, out).exit_code(strict)
 
 
 @app.command()
@@ -128,18 +223,25 @@ def mutants(
     backend: Backends = None,
     target: Target = None,
     profile: Profiles = None,
+    search: Kinds = None,
     seed: Seed = 1,
+    budget: Annotated[
+        float | None, Option("--budget", min=0, metavar="SECONDS", help="For each mutant.")
+    ] = None,
     lanes: Lanes = None,
+    postgres: Postgres = None,
+    postgres_image: Image = None,
+    out: Out = None,
 ) -> int:
-    """Plant each declared fault in a copy of the target, and see it caught."""
+    """Plant each declared fault in a copy of the target. Exit 1 if one is missed."""
     from aftercrash import jobs
     from aftercrash.commands.mutants import mutants
 
     project = settings.load()
-    selection = jobs.select(
-        scenarios or [], _names(backend), target, _search(profile, seed=seed), None, project
-    )
-    return mutants(selection, project, _lanes(lanes), only or [])
+    wanted = options.search(project, profile, search, seed=seed, budget=budget)
+    with options.machine(postgres, postgres_image, out) as dsn:
+        selection = jobs.select(scenarios or [], _names(backend), target, wanted, dsn, project)
+        return mutants(selection, project, options.lanes(lanes), only or [], out).exit_code()
 
 
 @app.command()
@@ -154,7 +256,7 @@ def check(
     """Explore a model alone, and check its own properties."""
     from aftercrash.commands.check import check
 
-    return check(catalog.select(scenarios or [], settings.load()), _profile(profile, "ci"), depth, most)
+    return check(catalog.select(scenarios or [], settings.load()), str(profile or "ci"), depth, most)
 
 
 @app.command()
@@ -195,63 +297,12 @@ def doctor() -> int:
     return doctor()
 
 
-def _search(
-    profile: Profile | None,
-    kind: Kind | None = None,
-    faults: str | None = None,
-    seed: int = 1,
-    budget: float | None = None,
-    shard: str = "1/1",
-) -> "Search":
-    from aftercrash.job import Search
-
-    names = None if faults is None else tuple(dict.fromkeys(faults.replace(",", " ").split()))
-    if names == ("none",):
-        names = ()
-    elif names is not None and (not names or set(names) - set(FAULTS)):
-        raise HarnessError(f"--faults {faults!r}: write `none`, or names out of {', '.join(FAULTS)}")
-    index, _, count = shard.partition("/")
-    if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
-        raise HarnessError(f"--shard {shard!r}: write I/N with I from 1 to N, such as 2/4")
-    kinds = (kind.value,) if kind else Search.kinds
-    return Search(_profile(profile), kinds, names, seed, budget, (int(index), int(count)))
-
-
-def _profile(given: Profile | None, default: str | None = None) -> str:
-    name = given.value if given else default or settings.load().profile
-    if name not in PROFILES:
-        raise HarnessError(
-            f"the profile in [tool.aftercrash] is {name!r}; write one of {', '.join(PROFILES)}"
-        )
-    return str(name)
+def _name(backend: Backend | None) -> str | None:
+    return str(backend) if backend else None
 
 
 def _names(backends: list[Backend] | None) -> list[str]:
     return [backend.value for backend in backends or ()]
-
-
-def _lanes(given: int | None) -> int:
-    return given or len(os.sched_getaffinity(0))
-
-
-@contextmanager
-def _machine(postgres: str | None, image: str | None, out: Path | None) -> Iterator[str | None]:
-    """Make ready for real targets, and yield the DSN of the shared database server if there is one."""
-    if sys.platform != "linux":
-        raise Unavailable("running a target needs Linux; `aftercrash check` and `guard` work anywhere")
-    from aftercrash.lanes import say
-    from aftercrash.sandbox.guarded import clear_abandoned
-
-    clear_abandoned()
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-    if postgres is None and image is None:
-        yield None
-        return
-    from aftercrash.postgres.server import shared_server
-
-    with shared_server(postgres, image, say) as dsn:
-        yield dsn
 
 
 def main() -> None:

@@ -1,0 +1,23 @@
+"""`aftercrash replay --export`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from aftercrash import counterexample
+from aftercrash.commands.run import DEFAULT_OUT
+from aftercrash.report import upstream
+from aftercrash.report.schema import Report
+from aftercrash.report.terminal import draw
+
+
+def export_findings(files: Sequence[Path], report: Report, out: Path | None) -> None:
+    """Only what failed just now is exported."""
+    for file, result in zip(files, report.results, strict=True):
+        for finding in result.findings:
+            page = (out or DEFAULT_OUT) / f"{file.stem}.md"
+            counterexample.write(page, upstream.render(result, finding, counterexample.read(file), file.name))
+            draw([f"wrote {page}"])
+        if not result.findings:
+            draw([f"{file} did not fail, so it is not exported"])

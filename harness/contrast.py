@@ -1,0 +1,129 @@
+"""Asks whether another target has a finding, by running its trace there. The model judges; never the first target."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from aftercrash.confirm import REPEATS, confirm, repeated
+from aftercrash.engine import MOST_FINDINGS, Run
+from aftercrash.finding import Failure, Sighting
+from aftercrash.lanes import Pool, Task
+from aftercrash.replay import replay
+from aftercrash.report.schema import Finding
+from aftercrash.rig import Rig
+from aftercrash.tally import order
+from aftercrash.trace import REPLY, Point, Trace
+
+TRIES_IF_FLAKY = 10
+NOWHERE = Point("nowhere")
+
+
+class Suspect(NamedTuple):
+    trace: Trace
+    key: tuple[str, str, tuple[str, ...]]
+    phases: tuple[str, ...]
+    """Of each event, up to the one that failed."""
+    flaky: bool = False
+
+    @classmethod
+    def of(cls, seen: Finding | Sighting) -> Suspect:
+        if isinstance(seen, Sighting):
+            return cls(seen.trace, seen.failure.key(), tuple(each.phase for each in seen.events))
+        sighting, (count, times) = sighting_of(seen), seen.reproduced
+        phases = tuple(each.phase for each in seen.timeline)
+        return cls(sighting.trace, sighting.failure.key(), phases, count < times)
+
+
+class Answer(NamedTuple):
+    has: bool | None
+    """None if the target can't be judged on the trace."""
+    why: str = ""
+
+
+def sighting_of(finding: Finding) -> Sighting:
+    """As much of a finding's sighting as a signature is matched on."""
+    saved = finding.counterexample
+    assert saved.failure
+    failure = Failure(
+        finding.property, saved.failure.action, saved.failure.wrong, finding.expected, finding.got
+    )
+    return Sighting(saved.trace(), failure, saved.failure.faults, (), shortcut=False)
+
+
+def probe(rig: Rig, suspect: Suspect, every_point: bool = False) -> Answer:
+    """With `every_point`, a fault also tries its step's other points, in case the defect has only moved."""
+    for _ in range(TRIES_IF_FLAKY if suspect.flaky else 1):
+        outcome = replay(rig, suspect.trace)
+        if outcome.sighting:
+            return _likeness(suspect, outcome.sighting)
+        if outcome.missed is not None:
+            return Answer(None, f"step {outcome.missed + 1} of the trace can't be run there")
+    for index, (_, fault) in enumerate(suspect.trace.steps if every_point else ()):
+        if fault and fault.at != REPLY:
+            moved = replay(rig, suspect.trace.but(index, fault._replace(at=NOWHERE, after="")), empty=False)
+            if moved.sighting and moved.sighting.failure.key() == suspect.key:
+                return Answer(True)
+    return Answer(False)
+
+
+def _likeness(suspect: Suspect, met: Sighting) -> Answer:
+    further = len(met.events) - len(suspect.phases)
+    if met.failure.key() == suspect.key or (met.failure.key()[:2] == suspect.key[:2] and not further):
+        return Answer(True)
+    if further > 0 and suspect.phases[-1] != "recovery" and not any(step.fault for step in met.trace.steps):
+        return Answer(False)
+    return Answer(None, f"the trace breaks another property there: {met.failure.property}")
+
+
+def answer_of(outcome: Any) -> Answer:
+    """A task's outcome, which may be an error."""
+    return outcome if isinstance(outcome, Answer) else Answer(None, str(outcome))
+
+
+def classify(own: Run, other: Run, pool: Pool, label: Any) -> None:
+    """Give each finding of `own` its change. `label` is for those that `other` lacks."""
+    findings = [each for each in own.result.findings if each.reproduced[0]]
+    for finding, answer in zip(findings, _ask(other, pool, *findings), strict=True):
+        _mark(finding, answer, label)
+    # The engine confirms one finding for each failure, and a new cause must not hide behind an old one.
+    shared = {(each.failure.key(), each.faults) for each in other.tally.sightings}
+    for sighting in sorted(own.tally.sightings, key=order):
+        key = sighting.failure.key()
+        changes = {each.change for each in findings if Suspect.of(each).key == key}
+        full = sum(each.change == label for each in findings) >= MOST_FINDINGS
+        if full or changes - {"unchanged"} or (key, sighting.faults) in shared:
+            continue
+        (answer,) = _ask(other, pool, sighting)
+        if answer.has is False or (answer.has is None and not changes):
+            for finding in _promoted(own, other, pool, sighting, answer):
+                _mark(finding, answer, label)
+                findings.append(finding)
+                own.result.findings.append(finding)
+    own.result.decide()
+
+
+def _promoted(own: Run, other: Run, pool: Pool, sighting: Sighting, answer: Answer) -> list[Finding]:
+    """A sighting as a finding. It stays unreduced if its reduction is one that both sides share."""
+    (outcome,) = pool.map([Task(own.job, confirm, ([sighting], own.known))])
+    if isinstance(outcome, list):
+        outcome = outcome[0][0]
+        if _ask(other, pool, outcome)[0].has != answer.has:
+            (outcome,) = pool.map([Task(own.job, repeated, (sighting, REPEATS, sighting.length(), False))])
+    if isinstance(outcome, Finding) and outcome.reproduced[0]:
+        return [outcome]
+    own.result.shortfalls.append(f"{sighting.failure.property!r} failed on one side, and was not confirmed")
+    return []
+
+
+def _ask(other: Run, pool: Pool, *seen: Finding | Sighting) -> list[Answer]:
+    met = {Suspect.of(each)[:2] for each in other.tally.sightings}
+    met |= {Suspect.of(each)[:2] for each in other.result.findings if each.reproduced[0]}
+    suspects, keys = [Suspect.of(each) for each in seen], {key for _, key in met}
+    tasks = [Task(other.job, probe, (each, each.key in keys)) for each in suspects if each[:2] not in met]
+    answers = map(answer_of, pool.map(tasks))
+    return [Answer(True) if each[:2] in met else next(answers) for each in suspects]
+
+
+def _mark(finding: Finding, answer: Answer, label: Any) -> None:
+    finding.change = "undetermined" if answer.has is None else "unchanged" if answer.has else label
+    finding.other_side = answer.why

@@ -1,0 +1,86 @@
+"""What aftercrash's tests share in one pytest process, and the verdict on all of them together."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from aftercrash import options
+from aftercrash.commands.merge import merge
+from aftercrash.commands.run import DEFAULT_OUT
+from aftercrash.lanes import Lane
+from aftercrash.plugin import PART
+from aftercrash.pytest_items import Test
+from aftercrash.report import lines, text
+from aftercrash.report.files import save_findings, save_report
+from aftercrash.report.schema import Report
+
+KNOWN = "aftercrash_known"
+
+
+class Session:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config, self.is_worker = config, hasattr(config, "workerinput")
+        self.out = Path(self.option("out") or DEFAULT_OUT)
+        self._held = ExitStack()
+        config.add_cleanup(self._held.close)
+        self.dsn = cache(lambda: self._held.enter_context(options.machine(self.option("postgres"), None)))
+        self.lane = cache(lambda: self._held.enter_context(Lane()))
+        self._parts: dict[str, Report] = {}
+        self._known: list[str] = []
+        self._summary: list[str] = []
+
+    def option(self, name: str) -> Any:
+        return self.config.getoption(f"aftercrash_{name}")
+
+    def lanes(self) -> int:
+        return options.lanes(self.option("jobs") or (1 if self.is_worker else None))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, Test):
+            # Workers may share no folder with the controller, so all that they found travels in the report.
+            called = report.when == "call"
+            setattr(report, PART, item.part.model_dump_json(by_alias=True) if called else "")
+            setattr(report, KNOWN, item.known if called and report.passed else [])
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
+        return ("passed", "k", ("KNOWN", {"yellow": True})) if getattr(report, KNOWN, None) else None
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if (part := getattr(report, PART, "")) and not self.is_worker:
+            # By name, since two files may import the same tests.
+            self._parts[report.nodeid.rpartition("::")[2]] = Report.model_validate_json(part)
+            self._known += getattr(report, KNOWN)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        report = merge([self._parts[name] for name in sorted(self._parts)])
+        if report.results or report.not_qualified:
+            self._conclude(report)
+            if report.exit_code() and session.exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if shown := [*self._known, *self._summary]:
+            terminalreporter.section("aftercrash")
+            terminalreporter.line(text.printable("\n".join(shown)))
+
+    def _conclude(self, report: Report) -> None:
+        if self.option("out") or any(not each.known for result in report.results for each in result.findings):
+            out = self.config.invocation_params.dir / self.out
+            for result in report.results:
+                save_findings(out, result)
+            save_report(out, report)
+        self._summary = list(lines.summary_lines(report))

@@ -1,0 +1,106 @@
+"""What a comparison of two targets comes to, and its lines."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from aftercrash.report.schema import Change, Finding, Result, TargetInfo, Verdict, worst
+
+
+def gaps(result: Result) -> list[str]:
+    """Why a comparison is not whole."""
+    assert result.comparison
+    base, own = result.comparison.base, result.gaps()
+    if result.verdict == "violation":
+        # A finding that both sides share ends the same traces on both.
+        own = [gap for gap in own if gap in result.shortfalls or gap not in base.gaps()]
+    unjudged = [each for each in result.findings if each.change == "undetermined" and not each.accepted]
+    return [
+        *own,
+        *(f"base: {note}" for note in (*base.errors, *base.shortfalls)),
+        *(f"base can't be judged on {each.property!r}" for each in unjudged),
+    ]
+
+
+def introduced(result: Result) -> list[Finding]:
+    return [each for each in result.findings if each.change == "introduced" and not each.accepted]
+
+
+def fixed(result: Result) -> list[Finding]:
+    findings = result.comparison.base.findings if result.comparison else []
+    return [each for each in findings if each.change == "fixed"]
+
+
+def decide(result: Result) -> None:
+    result.decide()
+    if result.comparison:
+        reached: dict[Verdict, object] = {
+            "violation": introduced(result),
+            "error": result.errors,
+            "inconclusive": gaps(result),
+            "known": result.findings,
+            "pass": True,
+        }
+        result.comparison.verdict = worst(verdict for verdict, holds in reached.items() if holds)
+
+
+def label(finding: Finding) -> str:
+    """The one word for a finding."""
+    if finding.accepted:
+        return "accepted"
+    if finding.change:
+        return finding.change
+    return "known" if finding.known else "violation" if finding.reproduced[0] else "not repeated"
+
+
+def name_of(target: TargetInfo) -> str:
+    release = f"{target.name} {target.version}" if target.version != "0" else target.name
+    plain = target.spec in ("", target.version, f"{target.name}=={target.version}")
+    return release if plain else f"{release} ({target.spec})"
+
+
+def sides(result: Result) -> str:
+    assert result.comparison
+    return f"{name_of(result.comparison.base.target)} → {name_of(result.target)}"
+
+
+def outcome(result: Result) -> str:
+    assert result.comparison
+    if result.comparison.unsupported:
+        return f"not compared: {result.comparison.unsupported}"
+    counts = Counter(map(label, [*result.findings, *fixed(result)]))
+    counts["changed in behaviour"] = len(result.comparison.changes)
+    found = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+    differs = set(+counts) - {"unchanged"}
+    if not differs:
+        found = f"no differences{', ' * bool(found)}{found}"
+    return f"{found} · {result.comparison.steps_compared:,} replies and readbacks compared"
+
+
+def change_lines(change: Change) -> Iterator[str]:
+    yield f"  changed: {change.action}: {change.path}: {change.base} → {change.head}"
+    yield f"    {'; '.join(change.trace)}"
+    yield f"    accepted: {change.accepted}" if change.accepted else f"    id: {change.id}"
+
+
+def comparison_lines(result: Result) -> Iterator[str]:
+    assert result.comparison
+    yield f"{result.standing().upper()}  {result.scenario} · {result.backend} · {sides(result)}"
+    yield f"  {outcome(result)}"
+    for name, side in (("base", result.comparison.base), ("head", result)):
+        if side.traces:
+            yield (
+                f"  {name}: {side.traces:,} traces, {side.crash_states:,} crash states "
+                f"in {side.search_seconds:.1f} s{', cut short' * side.budget_cut}"
+            )
+    for finding in (*result.findings, *fixed(result)):
+        note = finding.accepted or finding.other_side or finding.recorded_as
+        yield f"  {label(finding)}: {finding.property}" + f" ({note})" * bool(note)
+    for finding in result.comparison.base.findings:
+        if finding.change == "undetermined":
+            yield f"  on base, undetermined on head: {finding.property} ({finding.other_side})"
+    for change in result.comparison.changes:
+        yield from change_lines(change)
+    yield from (f"  error: {error}" for error in result.errors)
+    yield from (f"  not covered: {gap}" for gap in gaps(result))
