@@ -181,7 +181,9 @@ class Execution:
         sandbox, number = self.sandbox, self._invoke(request)
         sandbox.namer.begin()
         call, fired, full = sandbox.call(request), False, ""
-        for stop in sandbox.stops(lambda: call.answer is None, may_block=bool(self._pending)):
+        for stop in sandbox.stops(
+            lambda: call.answer is None, bool(self._pending), named=bool(fault or observe)
+        ):
             if observe:
                 observe(stop)
             if full and isinstance(stop, FileStop) and (stop.kind, stop.file) == ("write", full):

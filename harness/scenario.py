@@ -57,6 +57,8 @@ class Effort(NamedTuple):
     """Transitions of the model alone that are searched for witnesses."""
     batch: int = 24
     """Steps run under faults in one unit of work."""
+    images: int | None = None
+    """The most images judged for one step, for very costly targets. The rest count as skipped points."""
 
 
 EFFORT = {

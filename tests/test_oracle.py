@@ -94,7 +94,7 @@ def test_a_crash_leaves_any_prefix_of_an_action(stored, allowed):
 
 class Expiring(Register):
     def step(self, state, request):
-        value, expired = state
+        _, expired = state
         yield Outcome(state, "refused", RULE) if expired else Outcome((1, False), "ok", RULE)
 
     def initial(self):

@@ -24,6 +24,7 @@ from aftercrash.sandbox.host import Call, Host, Worker
 from aftercrash.sandbox.loop import Loop
 from aftercrash.sandbox.points import WORLD, Namer
 from aftercrash.sandbox.stop import Stop
+from aftercrash.sqlite_copies import Copies
 from aftercrash.store import Store
 from aftercrash.targets import Installed, cache_dir
 
@@ -61,7 +62,7 @@ class Sandbox:
         self.workers: list[Worker] = []
         self._listeners: list[int] = []
         self._files: folder.Files = {}
-        self._fresh = True
+        self._fresh = self._heedful = True
         self._loop = Loop()
         with ExitStack() as stack:
             self.database = server.database() if server else None
@@ -73,6 +74,8 @@ class Sandbox:
             stack.callback(self.host.close)
             stack.callback(self._forget_processes)
             stack.callback(self.follow_syncs, False)
+            self._copies = Copies(str(self.host.guarded.folder))
+            stack.callback(self._copies.close)
             self._boot(installed, backend)
             self.close = stack.pop_all().close
 
@@ -80,14 +83,14 @@ class Sandbox:
         root, cache = self.host.guarded.folder, cache_dir() / "drivers"
         self.data = str(root / "data")
         store, world = root / "data/store", root / "data/world"
-        for made in (store, world, root / "copies", cache):
+        for made in (store, world, cache):
             made.mkdir(parents=True, exist_ok=True)
         self._clock = root / "clock"
         self._clock.touch()
         self.set_clock(EPOCH)
         self.namer = Namer(self.adapter, self.data, [f"{root}/tmp", str(cache.resolve())])
         options = dict(self.adapter.options)
-        self.store = Store(backend, installed.version, store, world, options, root / "copies")
+        self.store = Store(backend, installed.version, store, world, options, self._copies)
         dsn = self.database.url(self.proxy.port) if self.database and self.proxy else ""
         ctx = Context(
             backend, installed.version, store, world, dsn, self._clock, cache, sys.executable, options
@@ -134,14 +137,17 @@ class Sandbox:
                 key: value for key, value in self.memo.items() if key in memo or key not in call.memo
             } | changed
 
-    def stops(self, waiting: Callable[[], bool], may_block: bool = False) -> Iterator[Stop]:
-        """Run the target while `waiting`, or until it is blocked, and yield it at each point."""
+    def stops(
+        self, waiting: Callable[[], bool], may_block: bool = False, named: bool = True
+    ) -> Iterator[Stop]:
+        """Run the target while `waiting`, or until it is blocked, and yield it at each point if `named`."""
+        self._heedful = named or self.disk is not None
         started = time.monotonic()
         tick, activity = started + (0 if may_block else TICK), Activity()
         while waiting():
             first = self.proxy.next_stop() if self.proxy and self.proxy.watched else None
             for stop in (first,) if first else self._loop.turn(TICK):
-                if self.namer.name(stop):
+                if self._heedful and self.namer.name(stop):
                     yield stop
                     if not stop.taken:
                         self.let_go(stop)
@@ -167,7 +173,7 @@ class Sandbox:
                     return
 
     def wait(self, waiting: Callable[[], bool], may_block: bool = False) -> None:
-        for _ in self.stops(waiting, may_block):
+        for _ in self.stops(waiting, may_block, named=False):
             pass
 
     def let_go(self, stop: Stop) -> None:
@@ -314,7 +320,7 @@ class Sandbox:
 
     def _hear(self, listener: int, events: int) -> Stop | None:
         if events & select.POLLIN:
-            return seccomp.receive(listener)
+            return seccomp.receive(listener, self._heedful)
         self._loop.remove(listener)
         return None
 

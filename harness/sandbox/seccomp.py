@@ -79,6 +79,7 @@ BY_NUMBER = {getattr(call, MACHINE, None): (name, call) for name, call in SYSCAL
 
 RECEIVE, SEND, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
 NOTICE, ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
+GO = ANSWER.pack(0, 0, 0, 1)[8:]
 
 
 def program() -> bytes:
@@ -212,10 +213,13 @@ def tune(listener: int) -> None:
         fcntl.ioctl(listener, SET_FLAGS, 1)
 
 
-def receive(listener: int) -> FileStop | None:
+def receive(listener: int, wanted: bool) -> FileStop | None:
+    """The next waiting thread. If it is not `wanted`, it is sent on without a look at its arguments."""
     notice = bytearray(NOTICE.size)
     try:
         fcntl.ioctl(listener, RECEIVE, notice)
+        if not wanted:
+            fcntl.ioctl(listener, SEND, notice[:8] + GO)
     except (FileNotFoundError, InterruptedError):
         return None
-    return FileStop(listener, notice)
+    return FileStop(listener, notice) if wanted else None

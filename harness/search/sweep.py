@@ -106,7 +106,8 @@ class Sweep:
         if not (execution := self.rig.reach(_prefix(case), self.power)):
             self._leave(case)
             return []
-        before, camera = execution.copy(), self._camera(whole=self.profile != "quick")
+        most = self.rig.job.effort.images
+        before, camera = execution.copy(), self._camera(whole=self.profile != "quick" and most is None)
         shots, sound = [], False
         with self.rig.judging(execution):
             self._take(execution, case, camera)
@@ -133,6 +134,10 @@ class Sweep:
                     self._leave(case)
                     break
                 self._play(_prefix(case), steps)
+        if case.faulted and most is not None and len(shots) > most:
+            self._leave(case)
+            self.rig.tally.counts["skipped points"] += len(shots) - most
+            return self.random.sample(shots, most)
         return shots if case.faulted else []
 
     def _real_faults(self, case: Case, passed: list[Passed]) -> Iterator[tuple[Step, ...]]:

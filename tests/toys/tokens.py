@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from aftercrash import Action, Adapter, Effort, Model, Outcome, Rule, Scenario, Start
@@ -143,7 +143,7 @@ class Postgres:
         if self.flaw == "async-commit":
             self.db.execute("SET synchronous_commit = off")
         try:
-            with suppress() if self.flaw == "two-commits" else self.db.transaction():
+            with nullcontext() if self.flaw == "two-commits" else self.db.transaction():
                 added = self.db.execute(
                     "INSERT INTO tokens (token) VALUES (%s) ON CONFLICT DO NOTHING", [token]
                 )
@@ -182,7 +182,7 @@ for flaw in FILE_FLAWS.split():
     adapter = Adapter(
         Files, read_file, scratch=["*.tmp", "*.lock"], options={"flaw": flaw}, patience=patience
     )
-    globals()[flaw] = toy(f"toy.{flaw}", adapter, "file")
+    globals()[f"file-{flaw}"] = toy(f"toy.{flaw}", adapter, "file")
 for flaw in ("sound", "two-commits", "async-commit", "blind-retry"):
     adapter = Adapter(Postgres, read_postgres, keeps="connections", options={"flaw": flaw})
     globals()[f"pg-{flaw}"] = toy(f"toy.pg-{flaw}", adapter, "postgresql")

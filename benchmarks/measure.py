@@ -1,0 +1,54 @@
+"""What the benchmarks share: rows, interleaved timing, and jobs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from aftercrash import catalog, targets
+from aftercrash.engine import perform, prepare
+from aftercrash.job import Job, Search
+from aftercrash.lanes import Lane, Task, say
+from aftercrash.tally import Tally
+
+SUITES = str(Path(__file__).with_name("suites.py"))
+
+
+class Row(NamedTuple):
+    name: str
+    ours: str
+    baseline: str = ""
+    ratio: float | None = None
+
+    def __str__(self) -> str:
+        ratio = "" if self.ratio is None else f"{self.ratio:.2f}×"
+        return f"| {self.name} | {self.ours} | {self.baseline} | {ratio} |"
+
+
+def rates(*works: Callable[[], float], rounds: int = 3) -> list[float]:
+    """For each work, the median of its count for each second. They take turns, so noise hits all alike."""
+    samples: list[list[float]] = [[] for _ in works]
+    for _ in range(rounds):
+        for work, found in zip(works, samples, strict=True):
+            started = time.perf_counter()
+            count = work()
+            found.append(count / (time.perf_counter() - started))
+    return [median(found) for found in samples]
+
+
+def job(name: str, backend: str, **search: Any) -> Job:
+    """A job for a scenario of suites.py, or for a bundled one."""
+    source = catalog.Source(name, SUITES if name.startswith("bench.") else "")
+    installed = targets.install(catalog.load(source).adapter.target, None, say)
+    return Job(source, backend, installed, Search(**search))
+
+
+def searched(lane: Lane, work: Job) -> Tally:
+    """Plan a job and run all its units, with their refusals, recordings and sampled kills."""
+    tally = Tally()
+    for unit in lane.do(Task(work, prepare)):
+        tally.add(lane.do(Task(work, perform, (unit,))))
+    return tally
