@@ -37,6 +37,9 @@ from aftercrash.model.settlement_state import (
 )
 from aftercrash.patterns import ANY, OneOf
 
+ANSWERS = {"loses its reply": "none", "cancelled": "none", "foreign": "invalid", "unclear": "unclear"}
+AFTER = {"none": rules.AFTER_SILENCE, "invalid": rules.AFTER_EVIDENCE}
+
 
 class Step(NamedTuple):
     turn: Turn
@@ -139,7 +142,7 @@ class Settlement(Model[State]):
         begin = Action("go on", request.actor, turn=name, call=request, start=turn, at=0)
         may_refuse = not turn.result and (turn.lasting or turn.attempts >= (turn.budget or turn.attempts + 1))
         ways = (False, True) if may_refuse and not turn.spent_budget() else (False,)
-        return [self._go_on(state, begin.but(refuse=refuse)) for refuse in ways]
+        return [Outcome(state, None, rules.LANE_TAKEN, then=begin.but(refuse=refuse)) for refuse in ways]
 
     def _go_on(self, state: State, at: Action) -> Outcome[State]:
         """Take a call's next step. It alone can change its Turn, so its steps are fixed when it begins."""
@@ -175,11 +178,12 @@ class Settlement(Model[State]):
         yield Step(turn := turn._replace(host_runs=turn.host_runs + 1))
         if host == "cancelled":
             yield Step(turn, rules.CANCELLED, {"status": "cancelled"})
-        turn = turn._replace(budget=BUDGETS.get(host), lasting=False)
-        if host in BUDGETS:
+        budget = BUDGETS.get(host) if self.has(rules.TRANSIENT.since) else None
+        turn = turn._replace(budget=budget, lasting=False)
+        if budget:
             declared = {"retryable": True, "attempt": turn.attempts, "budget": turn.budget}
             yield Step(turn.failed("host_failure"), rules.TRANSIENT, declared)
-        elif host in ("out of quota", "dies"):
+        elif host in ("out of quota", "dies", *BUDGETS):
             turn = turn._replace(lasting=True).failed("host_failure")
             yield Step(turn, rules.HOST_FAILS, {"retryable": False})
         elif host in ("malformed", "foreign"):
@@ -207,31 +211,33 @@ class Settlement(Model[State]):
 
     def settle(self, turn: Turn, call: Action) -> Iterator[Step]:
         for index in range(turn.checkpointed, len(turn.effects())):
-            effect, failure = EFFECTS[index], FAILURES[index]
+            effect, failure, way = EFFECTS[index], FAILURES[index], call.get(EFFECTS[index])
             completes = turn.result in CONTINUATIONS and index == (2 if turn.result == "terminal" else 0)
             if turn.prepared:
-                readback = call.get("readback")
-                if readback in BAD_READBACKS or (readback and completes and turn.committed > index):
+                readback, there = call.get("readback"), turn.committed > index
+                if readback in BAD_READBACKS or (readback in BAD_COMPLETIONS and completes and there):
                     yield Step(turn.failed(failure), rules.UNKNOWN[effect], {})
-                once = rules.ONCE["completion" if completes and not index else effect]
-                yield Step(turn, once if turn.committed > index else rules.ABSENT[effect])
+                yield Step(
+                    turn, AFTER.get(turn.answer, rules.ONCE[effect]) if there else rules.ABSENT[effect]
+                )
             if turn.committed == index:
-                way = call.get(effect)
                 yield Step(turn := turn._replace(prepared=True))
                 if way == "refuses":
                     yield Step(turn := turn._replace(prepared=False))
                     yield Step(turn.failed(failure), rules.REFUSED, {})
-                if way != "times out":
-                    yield Step(turn := turn._replace(committed=index + 1, unclear=way == "unclear"))
-                if way in ("times out", "loses its reply"):
+                if way == "times out":
                     yield Step(turn, rules.SILENT, {"status": "no answer"})
-                elif way == "cancelled":
+                answer = "invalid" if way in BAD_COMPLETIONS and completes else ANSWERS.get(way, "")
+                yield Step(turn := turn._replace(committed=index + 1, answer=answer))
+                if way == "cancelled":
                     yield Step(turn, rules.CANCELLED, {"status": "cancelled"})
-                elif way == "unclear":
-                    yield Step(turn.failed(failure), rules.UNCLEAR, {})
-                elif way == "foreign" or (way in BAD_COMPLETIONS and completes):
-                    yield Step(turn.failed(failure), rules.EVIDENCE, {})
-            yield Step(turn := turn._replace(prepared=False, unclear=False, checkpointed=index + 1))
+                elif answer == "none":
+                    yield Step(turn, rules.SILENT, {"status": "no answer"})
+                elif answer:
+                    yield Step(
+                        turn.failed(failure), rules.UNCLEAR if answer == "unclear" else rules.EVIDENCE, {}
+                    )
+            yield Step(turn := turn._replace(prepared=False, answer="", checkpointed=index + 1))
 
     def schedule(self, turn: Turn, call: Action) -> Iterator[Step]:
         way, observed, rule = call.get("scheduler"), call.get("observer"), None
@@ -272,7 +278,7 @@ class Settlement(Model[State]):
         return {
             "status": turn.status,
             "reached": CHECKPOINTS[bool(turn.result) + turn.validated + turn.checkpointed],
-            "intent": intent if turn.unclear or self.has(rules.INTENT_SHOWN) else ANY,
+            "intent": intent if turn.answer == "unclear" or self.has(rules.INTENT_SHOWN) else ANY,
             "attempts": turn.attempts if self.has(rules.TRANSIENT.since) else ANY,
             "host runs": turn.host_runs,
             **{f"{effect}s": int(turn.committed > index) for index, effect in enumerate(EFFECTS)},
@@ -309,6 +315,8 @@ def _steps(model: Settlement, start: Turn, call: Action, refuse: bool) -> list[S
     end, rule, said = steps.pop()
     if rule is rules.SETTLES and end.result == "terminal":
         rule = rules.CLOSES
+    if start.result == "replan" and steps and rule not in rules.NARROW:
+        rule = rules.SAVED_REPLAN
     return [*steps, Step(end, rule, _reply(start, end, said or {}))]
 
 

@@ -18,6 +18,7 @@ STOPS = Rule("a stop result writes nothing back and spends nothing", TURN)
 REPLAYS = Rule("a finished Turn replays with no effect", TURN)
 
 # Who may run it.
+LANE_TAKEN = Rule("a Turn may run when its lane is free", TURN, claim="recovery progress")
 LANE = Rule("one Turn at a time runs for a goal and agent", TURN, since="1.1.0")
 IDENTITY = Rule("another identity commits nothing under a Turn's key", RECOVERY_RFC, since="0.5.4")
 RETRY_GATE = Rule("a failed Turn goes on only when a retry is asked for", TURN)
@@ -35,6 +36,7 @@ MAY_REFUSE = Rule(
 )
 CANDIDATE = Rule("a malformed or foreign host result settles nothing", TURN, claim="legal internal states")
 SAVED = Rule("a saved result is settled without running the host again", TURN, claim="recovery progress")
+SAVED_REPLAN = Rule("a saved replan is settled with its path delta", TURN, claim="recovery progress")
 
 # The validator.
 CRITERION = Rule(
@@ -58,10 +60,9 @@ EVIDENCE = Rule("invalid or foreign evidence is held before the journal advances
 UNKNOWN = {
     e: Rule(f"an unknown {e} keeps its intent and blocks later effects", RECOVERY_RFC) for e in EFFECTS
 }
-ONCE = {
-    e: Rule(f"a committed {e} is read back, and never repeated", RECOVERY_RFC)
-    for e in (*EFFECTS, "completion")
-}
+ONCE = {e: Rule(f"a committed {e} is read back, and never repeated", RECOVERY_RFC) for e in EFFECTS}
+AFTER_SILENCE = Rule("an effect that committed with no answer is never repeated", RECOVERY_RFC)
+AFTER_EVIDENCE = Rule("an effect that committed with invalid evidence is never repeated", EFFECTS_RFC)
 ABSENT = {e: Rule(f"an absent {e} is sent again", EFFECTS_RFC, claim="recovery progress") for e in EFFECTS}
 INTENT_SHOWN = "1.2.4"
 """From this release the documents say how a journal shows an intent. Before it, only behaviour is judged."""
@@ -80,6 +81,9 @@ INSPECTS = Rule("inspection names the next step", TURN, since="0.5.4", claim="us
 DOUBTS = Rule(
     "inspection calls an uncertain effect unknown", TURN, since="1.2.1", claim="user-visible continuity"
 )
+
+NARROW = (UNCLEAR, CADENCE_AGAIN, PROJECTION_RESUMES)
+"""These name their situation whatever the result is."""
 
 RULES = tuple(
     rule

@@ -33,7 +33,6 @@ SINCE: dict[object, str] = {
     "inspect": rules.INSPECTS.since,
     "intrude": rules.IDENTITY.since,
     ("host", "iteration failed"): "1.0.3",
-    **{("host", host): rules.TRANSIENT.since for host in BUDGETS},
     **{(effect, "foreign"): "0.5.2" for effect in EFFECTS},
     **{("readback", way): "0.5.2" for way in (*BAD_READBACKS, "no completion")},
     **{("observer", way): rules.PROJECTION.since for way in ("fails", "works")},
@@ -63,8 +62,8 @@ class Turn(NamedTuple):
     """How many of those the journal knows of."""
     prepared: bool = False
     """The next effect may have been sent."""
-    unclear: bool = False
-    """Its provider neither confirmed nor refused it."""
+    answer: str = ""
+    """What was wrong with its provider's answer: there was "none", or an "invalid" or "unclear" one."""
     cadence: str = ""
     """How the scheduler last failed."""
 

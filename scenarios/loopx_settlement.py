@@ -33,6 +33,8 @@ scenario = Scenario(
             "the Turn's envelope, and a scripted host, validator and scheduler",
             "writeback, spend and closeout providers that append to a ledger and never drop a repeat",
         ],
+        scratch=(*loopx.SCRATCH, ".*.json.*"),
+        random_names=(r"(?<=\.json\.)\w{8}$",),
     ),
     faults=("crash", "lost-response", "pause"),
     starts=[

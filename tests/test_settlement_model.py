@@ -52,7 +52,8 @@ def test_a_crash_after_any_step_ends_with_each_effect_once(host):
 
 
 def test_a_terminal_completion_closes_out_last():
-    seen = dict.fromkeys(map(effects, steps(State(), RUN.but(host="terminal"))))
+    _takes_the_lane, *outcomes = steps(State(), RUN.but(host="terminal"))
+    seen = dict.fromkeys(map(effects, outcomes))
     assert list(seen) == [(0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 1, 1)]
 
 

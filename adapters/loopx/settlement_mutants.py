@@ -23,7 +23,7 @@ MUTANTS = (
     ),
     _mutant(
         "a committed spend is sent again",
-        rules.ONCE["spend"],
+        rules.AFTER_SILENCE,
         "settlement_provider.ts",
         'if (observation?.kind === "absent") {',
         'if (observation?.kind === "committed" && step === "quota_spend") {\n'
