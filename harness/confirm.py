@@ -10,7 +10,7 @@ from aftercrash.reduce import reductions
 from aftercrash.replay import play, replay
 from aftercrash.report.schema import Finding, Line
 from aftercrash.rig import Rig
-from aftercrash.trace import Trace
+from aftercrash.trace import RESTART, Trace
 
 REPEATS = 3
 MOST_UNREPEATED = 2
@@ -105,7 +105,7 @@ def timeline(events: Sequence[Event]) -> list[Line]:
                 actor=request.actor,
                 action=action,
                 result=note or show(result),
-                fault=str(fault or ""),
+                fault=fault.name if fault and request == RESTART else str(fault or ""),
             )
         )
     return lines

@@ -82,7 +82,11 @@ class Run:
                 self._add(finding, shortcut)
         if eager or not (self.tasks or self.running):
             self.tasks.extendleft(reversed(list(self._confirmations())))
-        if sum(not finding.known for finding in self.result.findings) >= MOST_FINDINGS:
+        if sum(not finding.known for finding in self.result.findings) >= MOST_FINDINGS and self.tasks:
+            self.result.shortfalls.append(
+                f"further failures were seen, past the limit of {MOST_FINDINGS} findings"
+            )
+            self.stop_searching()
             self.tasks.clear()
         if not (self.tasks or self.running):
             self.finish()

@@ -110,7 +110,7 @@ def show(value: Any, name: str = "") -> str:
         return f"{name} ({text})" if name else text
     if type(value) in (list, tuple):
         text = f"[{'; '.join(map(show, value))}]"
-    elif value is None or isinstance(value, bool):
+    elif value is None or value == "" or isinstance(value, bool):
         text = json.dumps(value)
     else:
         text = str(value)

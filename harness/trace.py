@@ -39,8 +39,12 @@ class Fault(NamedTuple):
     after: str = ""
     """The class of the point: the step's last durable change before it. It is learnt when the fault fires."""
 
+    @property
+    def name(self) -> str:
+        return f"{self.kind} ({self.how})" if self.how else self.kind
+
     def __str__(self) -> str:
-        name = f"{self.kind} ({self.how})" if self.how else self.kind
+        name = self.name
         if self.kind == "lost-response":
             return name if self.at == REPLY else f"lost database response to {self.at}"
         return f"{name} {'at' if self.kind == 'io-error' else 'before'} {self.at}"

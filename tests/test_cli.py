@@ -111,3 +111,10 @@ def test_nothing_outlives_the_harness(tmp_path, number, lanes):
         harness.send_signal(number)
     assert harness.returncode != 0
     until(lambda: not any(map(alive, family)) and not folder.exists())
+
+
+@pytest.mark.parametrize(("faults", "code"), [("crash,lost-response", 0), ("power-loss", 1)])
+def test_a_command_in_another_language_is_a_target(tmp_path, faults, code):
+    suite = Path(__file__).parent.parent / "examples/command/suite.py"
+    done = aftercrash("run", suite, "--faults", faults, "--fail-fast", "-j", "1", cwd=tmp_path)
+    assert done.returncode == code, done.stdout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from aftercrash.job import Job
 from aftercrash.lanes import Pool
 from aftercrash.report import text
 from aftercrash.report.files import save_report, save_trace
-from aftercrash.report.schema import Report
+from aftercrash.report.schema import Finding, Report
 from aftercrash.report.terminal import draw, status
 from aftercrash.settings import Settings
 
@@ -32,22 +33,19 @@ def run(
     )
     for each, (_, reason) in zip(refused, selection.refused, strict=True):
         each.result.shortfalls.append(reason)
-    saved: dict[Run, set[str]] = {each: set() for each in runs}
+    findings = Findings(out, settings)
     try:
         with Pool(lanes) as pool, status(_status(runs)) as update:
             for moved in progress(runs, pool, fail_fast):
-                _save(moved, out, saved[moved])
-                if moved.finished:
-                    _draw_findings(moved, out, settings)
+                findings.take(moved)
                 update(_status(runs))
     except KeyboardInterrupt:
         for each in runs:
             if not each.finished:
                 each.finish("the run was interrupted")
-                _save(each, out, saved[each])
-                _draw_findings(each, out, settings)
+                findings.take(each, interrupted=True)
     report.decide()
-    if out or any(saved.values()):
+    if out or any(each.file for result in report.results for each in result.findings):
         save_report(out or DEFAULT_OUT, report)
     draw_summary(report)
     return report
@@ -69,36 +67,54 @@ def replay_command(job: Job, file: Path, settings: Settings) -> list[str]:
     return command + (["--target", job.installed.spec] if job.installed.spec else [])
 
 
-def _save(run: Run, out: Path | None, saved: set[str]) -> None:
-    """Save each new failure as soon as it is seen, so that even SIGKILL loses none. Its reduction replaces it."""
-    job, folder, kept = run.job, out or DEFAULT_OUT, set()
-    for finding in run.result.findings:
-        if out or not finding.known:
-            finding.file = save_trace(folder, finding.counterexample, finding.recorded_as)
-            kept.add(finding.file)
-    saved |= kept
-    for sighting in run.tally.sightings if not run.finished else ():
-        suspects = [each for known in run.known.values() for each in (known.failure, *known.also) if each]
-        key = sighting.failure.key()
-        if repr(key) not in saved and key not in [
-            (each.property, each.action, each.wrong) for each in suspects
-        ]:
-            trace = Counterexample.of(sighting, job.source.name, job.backend, job.installed.version)
-            saved |= {repr(key), save_trace(folder, trace)}
+class Findings:
+    """Saves and draws what the runs find."""
 
+    def __init__(self, out: Path | None, settings: Settings) -> None:
+        self.out, self.folder, self.settings = out, out or DEFAULT_OUT, settings
+        self._drafts: dict[Run, dict[object, str]] = defaultdict(dict)
+        self._drawn: set[tuple[str, str]] = set()
 
-def _draw_findings(run: Run, out: Path | None, settings: Settings) -> None:
-    for finding in run.result.findings:
-        file = (out or DEFAULT_OUT) / finding.file
-        if finding.known and not out:
-            files = (
-                each / f"{finding.recorded_as}.json"
-                for each in catalog.counterexample_folders(run.job.source, settings)
+    def take(self, run: Run, interrupted: bool = False) -> None:
+        for finding in run.result.findings:
+            if self.out or not finding.known:
+                finding.file = save_trace(self.folder, finding.counterexample, finding.recorded_as)
+        if not run.finished:
+            self._draft(run)
+            return
+        for finding in run.result.findings:
+            self._draw(run, finding)
+        for file in sorted({*self._drafts[run].values()} - {each.file for each in run.result.findings}):
+            if interrupted:
+                draw([f"a failure that is not yet reduced or confirmed: {self.folder / file}"])
+            else:
+                (self.folder / file).unlink(missing_ok=True)
+
+    def _draft(self, run: Run) -> None:
+        """Save each new failure as soon as it is seen, so that even SIGKILL loses none."""
+        job, drafts = run.job, self._drafts[run]
+        signatures = [each for known in run.known.values() for each in (known.failure, *known.also) if each]
+        known = {(each.property, each.action, each.wrong) for each in signatures}
+        for sighting in run.tally.sightings:
+            if (key := sighting.failure.key()) not in drafts and key not in known:
+                trace = Counterexample.of(sighting, job.source.name, job.backend, job.installed.version)
+                drafts[key] = save_trace(self.folder, trace)
+
+    def _draw(self, run: Run, finding: Finding) -> None:
+        file = self.folder / finding.file
+        if not finding.file:
+            folders = catalog.counterexample_folders(run.job.source, self.settings)
+            file = next(
+                each for folder in folders if (each := folder / f"{finding.recorded_as}.json").exists()
             )
-            file = next(each for each in files if each.exists())
             with suppress(ValueError):
                 file = file.relative_to(Path.cwd())
-        draw([*text.finding_lines(run.result, finding, replay_command(run.job, file, settings)), ""])
+        command = replay_command(run.job, file, self.settings)
+        command += ["--backend", run.job.backend] * (not finding.file)
+        # One defect often breaks a property in several ways, and on each backend. One timeline tells it.
+        subject = (run.job.source.name, finding.recorded_as or finding.property)
+        draw([*text.finding_lines(run.result, finding, command, brief=subject in self._drawn), ""])
+        self._drawn.add(subject)
 
 
 def _status(runs: Sequence[Run]) -> str:

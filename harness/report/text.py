@@ -45,18 +45,19 @@ def timeline(lines: Sequence[Line], expected: str = "", got: str = "") -> Iterat
             head = ""
 
 
-def finding_lines(result: Result, finding: Finding, command: Sequence[str]) -> Iterator[str]:
+def finding_lines(
+    result: Result, finding: Finding, command: Sequence[str], brief: bool = False
+) -> Iterator[str]:
     yield f"{'KNOWN' if finding.known else 'VIOLATION' if finding.reproduced[0] else 'NOT REPEATED'}  {subject(result)}"
     yield finding.property
-    yield ""
-    yield from timeline(finding.timeline, finding.expected, finding.got)
-    yield ""
+    if not brief:
+        yield from ("", *timeline(finding.timeline, finding.expected, finding.got), "")
     size = f"{finding.steps} step{'s' * (finding.steps != 1)}"
     if finding.reduced_from > finding.steps:
         size += f", from {finding.reduced_from}"
     yield f"{size} · reproduced {finding.reproduced[0]} of {finding.reproduced[1]}"
     if finding.known:
-        yield f"recorded as {finding.recorded_as}: {finding.summary}".rstrip(": ")
+        yield f"recorded as {finding.recorded_as}: {'' if brief else finding.summary}".rstrip(": ")
     if command:
         yield shlex.join(command)
 
