@@ -107,7 +107,8 @@ class Run:
             key=lambda each: (each.known, each.steps, each.property, each.counterexample.text())
         )
         whole = result.traces and result.shard == (1, 1) and not (result.budget_cut or result.shortfalls)
-        if whole and not self.tally.counts["readbacks that changed"]:
+        stored = all(each.failure.wrong[0].startswith("stored") for each in self.tally.sightings)
+        if whole and stored and not self.tally.counts["readbacks that changed"]:
             result.findings = []
             result.errors.append(
                 "the readback never changed: either the driver stores nothing, or the reader does not read "

@@ -31,10 +31,10 @@ def plan(job: Job) -> list[Unit]:
     model, effort, timed = job.model, job.effort, "lease-expiry" in job.faults
     witnesses = _witnesses(job, model, timed)
     chosen = witnesses.choose(effort, job.scenario.faults_reach, random)
-    if "exhaustive" in job.search.kinds:
-        cases = _with_exhaustive(job, chosen, timed)
-    else:
-        cases = [case._replace(faulted=False, raced=False) for case in chosen]
+    exhaustive = "exhaustive" in job.search.kinds
+    cases = _with_exhaustive(job, chosen, timed) if exhaustive else chosen
+    if not (exhaustive and set(job.faults) - {"lease-expiry"}):
+        cases = [case._replace(faulted=False, raced=False) for case in cases]
     kinds = [
         [Unit(cases=part) for part in _parts([case for case in cases if case.watched], effort.batch)],
         [

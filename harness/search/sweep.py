@@ -6,6 +6,7 @@ target, and judged in the next.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Hashable, Iterator
 from itertools import groupby
 from random import Random
@@ -26,6 +27,7 @@ from aftercrash.trace import HOWS, RESTART, Fault, Step, Trace
 
 WIRE = ("query", "execute", "end", "copy")
 KILL_TRIES = 3
+RECORDING_SHARE = 0.25
 
 
 class Shot(NamedTuple):
@@ -51,8 +53,18 @@ class Sweep:
     def run(self) -> None:
         shots: list[Shot] = []
         for case in self._in_time([case for case in self.cases if case.watched]):
+            if not shots:
+                # Under a budget, recording stops while there is still time to judge what it has.
+                enough = time.time() + (self.rig.deadline - time.time()) * RECORDING_SHARE
             self.sandbox.watch(True)
             shots += self._record(case)
+            if time.time() > enough:
+                self._judge_all(shots)
+                shots = []
+        self._judge_all(shots)
+        self._run_plain([case for case in self.cases if not case.watched])
+
+    def _judge_all(self, shots: list[Shot]) -> None:
         # A torn write is what sets off a repair, so every profile crashes the recovery from one.
         if twice := [
             shot
@@ -74,7 +86,6 @@ class Sweep:
         for shot in sample:
             if id(shot) in judged:
                 self._compare(shot, judged[id(shot)], real[id(shot)])
-        self._run_plain([case for case in self.cases if not case.watched])
 
     def _run_plain(self, cases: list[Case]) -> None:
         for prefix, group in groupby(cases, _prefix):
