@@ -224,7 +224,7 @@ class Settlement(Model[State]):
                 yield Step(turn := turn._replace(prepared=True))
                 if way == "refuses":
                     yield Step(turn := turn._replace(prepared=False))
-                    yield Step(turn.failed(failure), rules.REFUSED, {})
+                    yield Step(turn.failed(failure), rules.REFUSED, {"provider_refused": True})
                 if way == "times out":
                     yield Step(turn, rules.SILENT, {"status": "no answer"})
                 answer = "invalid" if way in BAD_COMPLETIONS and completes else ANSWERS.get(way, "")
@@ -233,10 +233,10 @@ class Settlement(Model[State]):
                     yield Step(turn, rules.CANCELLED, {"status": "cancelled"})
                 elif answer == "none":
                     yield Step(turn, rules.SILENT, {"status": "no answer"})
+                elif answer == "unclear":
+                    yield Step(turn.failed(failure), rules.UNCLEAR, {"provider_refused": False})
                 elif answer:
-                    yield Step(
-                        turn.failed(failure), rules.UNCLEAR if answer == "unclear" else rules.EVIDENCE, {}
-                    )
+                    yield Step(turn.failed(failure), rules.EVIDENCE, {})
             yield Step(turn := turn._replace(prepared=False, answer="", checkpointed=index + 1))
 
     def schedule(self, turn: Turn, call: Action) -> Iterator[Step]:
@@ -278,7 +278,7 @@ class Settlement(Model[State]):
         return {
             "status": turn.status,
             "reached": CHECKPOINTS[bool(turn.result) + turn.validated + turn.checkpointed],
-            "intent": intent if turn.answer == "unclear" or self.has(rules.INTENT_SHOWN) else ANY,
+            "intent": intent if self.has(rules.INTENT_SHOWN) else ANY,
             "attempts": turn.attempts if self.has(rules.TRANSIENT.since) else ANY,
             "host runs": turn.host_runs,
             **{f"{effect}s": int(turn.committed > index) for index, effect in enumerate(EFFECTS)},

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from aftercrash import Action, Effort, Scenario, Start, Subject
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx import settlement_reader
 from aftercrash.adapters.loopx.settlement_mutants import MUTANTS
 from aftercrash.model.settlement import Settlement
-from aftercrash.model.settlement_state import MATERIAL, STOPS, State
+from aftercrash.model.settlement_state import BAD_READBACKS, MATERIAL, STOPS, State
 
 RUN = Action("run", turn="turn 1")
 RETRY = RUN.but(retry=True)
+READBACKS = [RUN.but(readback=way) for way in BAD_READBACKS]
 
 
-def after(name: str, then: Action, **trouble: str) -> Start:
+def after(name: str, then: Action, plain: Sequence[Action] = (), **trouble: str) -> Start:
     """A Turn that has met trouble, so that faults reach its recovery."""
-    return Start(name, [RUN.but(**trouble)], depth=(0, 0, 1), faulted=[then])
+    return Start(name, [RUN.but(**trouble)], depth=(0, 0, 1), faulted=[then], plain=plain)
 
 
 def unsupported(subject: Subject) -> str | None:
@@ -47,11 +50,12 @@ scenario = Scenario(
         after("a host that timed out", RETRY, host="timed out"),
         after("a failed criterion", RETRY, host="terminal", validator="asks for repair"),
         after("a writeback in doubt", RUN, host="terminal", writeback="times out"),
-        after("a spend in doubt", RUN, host="terminal", spend="loses its reply"),
+        after("a spend in doubt", RUN, READBACKS, spend="loses its reply"),
+        after("a closeout in doubt", RUN, READBACKS, host="terminal", closeout="times out"),
         after("a scheduler that is pending", RUN, scheduler="pending"),
     ],
     effort={
-        "quick": Effort(witnesses=70, faulted=1, races=4, traces=3, length=6, explore=8000, batch=12),
+        "quick": Effort(witnesses=45, faulted=1, races=4, traces=3, length=6, explore=8000, batch=12),
         "ci": Effort(witnesses=300, faulted=8, traces=12, length=8, explore=30_000),
     },
     downtime=loopx.DOWNTIME,

@@ -167,6 +167,7 @@ def _reply(payload: Json) -> Json:
     return reply | {
         "validation": at("validation", "status"),
         "recovery": at("validation", "recovery_kind"),
+        "provider_refused": str(at("settlement_result", "failure", "kind")).endswith("_rejected"),
         "retryable": bool(at("host_failure", "retryable")),
         "attempt": at("host_failure", "attempt"),
         "budget": at("host_failure", "retry", "max_attempts"),

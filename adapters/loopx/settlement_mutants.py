@@ -33,7 +33,7 @@ MUTANTS = (
     ),
     _mutant(
         "a readback that raises counts as absent",
-        rules.UNKNOWN["writeback"],
+        rules.UNKNOWN["spend"],
         "settlement.py",
         '"kind": "unknown",\n            "reason": f"provider readback raised',
         '"kind": "absent",\n            "reason": f"provider readback raised',
