@@ -49,9 +49,9 @@ def _gates(state: State) -> str | None:
 
 @dataclass(frozen=True)
 class Turns(Model[State]):
-    ownership: Ownership = Ownership()
+    ownership: Ownership
 
-    bounds = f"two agents, one Todo each, {MOST_TURNS} Turns; one edit of a Todo's text; quota of 0, 1 or {PLENTY} slots"
+    bounds = f"two agents, one Todo each, {MOST_TURNS} Turns; one edit; quota of 0, 1 or {PLENTY} slots"
     leaves_out = (
         "the built-in hosts and their sessions, retry budgets and cadence",
         "successors, monitors and replan obligations",
@@ -59,7 +59,7 @@ class Turns(Model[State]):
     )
     rules = R.RULES
     interchangeable = AGENTS
-    always = {  # noqa: RUF012
+    always = {
         "nothing commits without a passed check": lambda state: all(
             turn.check == "passed" for turn in state.turns if turn.writebacks or turn.finished
         ),
@@ -67,7 +67,7 @@ class Turns(Model[State]):
             t.spends <= t.writebacks <= 1 for t in state.turns
         ),
     }
-    eventually = {  # noqa: RUF012
+    eventually = {
         "every Turn that began is settled or stopped": Eventually(
             lambda state: not _open(state),
             assuming="its caller resumes it, its output is right, and it keeps its Todo and its quota",

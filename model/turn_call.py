@@ -35,21 +35,22 @@ class Call:
         """The caller notes the Turn's id before it uses it."""
         if not self.state.turn(self.record.name):
             self.state = self.state._replace(turns=(*self.state.turns, self.record))
-        return self.go("resume")
+            return self.go("decide")
+        return self.resume()
 
     def resume(self) -> Outcomes:
         if not self.state.turn(self.record.name):
             return self.turn()
-        return self.decide() if self.record.status == "named" else self.enter()
+        return self.go("decide", R.RESTARTS) if self.record.status == "named" else self.enter()
 
     def reuse_id(self) -> Outcomes:
         if self.record.decided_on == self.state.outlook:
-            return self.go("enter", R.SAME_ID)
+            return self.go("enter", R.SAME_ID, firm=True)
         ending = "replanned" if "replan" in str(self.record.result) else "settled"
         rule = R.SAME_ID_LATER["stopped" if self.record.status == "stopped" else ending]
         rule = rule if self.decide()[0].then else R.NO_REPLAY
         # Only the store is judged, so that one wrong effect can't hide another behind the reply.
-        return self.go("enter", rule, quiet=True) + self.answer(rule, {})
+        return self.go("enter", rule, firm=True, quiet=True) + self.answer(rule, {})
 
     # Admission.
 
@@ -57,8 +58,10 @@ class Call:
         state, refused = self.state, {"ok": False, "error": "not_admitted"}
         runnable = [todo for todo in state.goal.todos if todo.status == "open"]
         todo = next((todo for todo in runnable if todo.claim in (None, self.agent)), None)
-        if not todo or not state.has_quota:
-            return self.answer(R.NO_QUOTA if todo else R.NOT_OWNER if runnable else R.WITHDRAWN, refused)
+        if not todo:
+            return self.answer(R.NOT_OWNER if runnable else R.WITHDRAWN, refused)
+        if not state.has_quota:
+            return self.answer(R.THROTTLED if state.slots else R.NO_QUOTA, refused)
         plan = {"todo": todo.name, "decided_on": state.outlook, "reworded": todo.name in state.reworded}
         advised = any(turn.advised for turn in state.turns)
         outcomes = self.go("enter", R.ADVICE if advised else None, plan=tuple(plan.items()))
@@ -106,8 +109,7 @@ class Call:
         if stands or (self.finishes_first() and self.barred()):
             return self.go("settle", S.SAVED) + again
         rule = R.NEW_VERIFIER if self.state.artifact(self.agent) == "right" else R.NEW_ARTIFACT
-        self.request = self.request.but(why=rule, firm=True)
-        return self.go("validate", rule, check="pending") + self.fail(rule, REPAIR)
+        return self.go("validate", rule, firm=True, check="pending") + self.fail(rule, REPAIR)
 
     # The host and the validator.
 
@@ -237,12 +239,10 @@ class Call:
     def go(self, step: str, rule: Rule | None = None, **changes: Any) -> Outcomes:
         """Take this step. Each change is to the Turn if it names a field of one, and else a note for later."""
         mine = {name: changes.pop(name) for name in Turn._fields if name in changes}
-        then = self.request.but(step, **changes, **{"why": rule} if rule and not self.firm() else {})
+        # The latest rule names the call's end, unless an earlier one was firm.
+        rule = self.request["why"] if self.request.get("firm") else rule
+        then = self.request.but(step, **changes, **{"why": rule} if rule else {})
         return [Outcome(self.state.put(self.record._replace(**mine)), None, rule or R.STEP, then)]
-
-    def firm(self) -> bool:
-        """Whether the rule in force must name the call's end, whatever else happens."""
-        return bool(self.request.get("firm") or self.request.get("quiet"))
 
     def end(self, rule: Rule, reply: dict[str, Any], **changes: Any) -> Outcomes:
         return self.go("leave", rule, reply=tuple(reply.items()), **changes)

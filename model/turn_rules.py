@@ -19,7 +19,8 @@ NOT_OWNER = Rule("an agent gets no Turn on another's Todo", RECOVERY_RFC)
 WITHDRAWN = Rule(
     "a Todo that is withdrawn or finished gets no new Turn", RECOVERY_RFC, claim="recovery basis"
 )
-NO_QUOTA = Rule("no Turn starts without quota", _QUOTA)
+NO_QUOTA = Rule("no Turn starts on a paused goal", _QUOTA)
+THROTTLED = Rule("no Turn starts once the goal's slots are spent", _QUOTA)
 ADVICE = Rule(
     "an observer's advice neither stops a Turn nor clears a failed check",
     RECOVERY_RFC,
@@ -28,6 +29,9 @@ ADVICE = Rule(
 
 # One identity.
 SAME_ID = Rule("a Turn's id leads back to that Turn", _HELP)
+RESTARTS = Rule(
+    "a Turn that died before it had a journal starts again under its id", TURN, claim="recovery progress"
+)
 SAME_ID_LATER = {
     ending: Rule(f"the id of a Turn that {ending} still replays it once the goal has changed", _HELP)
     for ending in ("stopped", "settled", "replanned")

@@ -1,44 +1,79 @@
-"""The real `loopx turn run-once`, with LoopX's own providers, among rivals."""
+"""The real `loopx turn run-once`, with LoopX's own providers, among rivals.
 
-from aftercrash import Action, Effort, Scenario, Start
+Three things that LoopX does look wrong, and its documents decide them so:
+
+- A progress Turn writes back and spends with an absent, expired or transferred lease. This is left open. A lease
+  protects changes to the Todo, and such a Turn makes none. The Turn protocol and the lease reference both put
+  off fencing an executor's other effects. Finishing the Todo without ownership is a finding.
+- A Turn's id, used again after its writeback, runs the host again. This is a finding: the option's help and the
+  protocol both promise a replay.
+- A Turn that is resumed after its check is not checked again. This is a finding where the check would now fail
+  and nothing has committed yet. The recovery RFC says that an old success accepts no changed artifact or
+  verifier, and that a command's exit status alone is no durable checkpoint.
+"""
+
+from aftercrash import Action, Effort, Scenario, Start, Subject
 from aftercrash.adapters import loopx
+from aftercrash.adapters.loopx.turn_mutants import MUTANTS
 from aftercrash.adapters.loopx.turn_reader import read
 from aftercrash.model.ownership import Ownership
 from aftercrash.model.turn import Turns
 
 SOFT, ADD = Action("soften"), Action("add", todo="todo 1")
 CLAIMED = [SOFT, ADD.but(claim="a")]
-COMPLETE, UNCHECKED = (
-    Action("turn", result="completion"),
-    Action("turn", result="progress", validator="missing"),
+PROGRESS, COMPLETE, REPLAN = (
+    Action("turn", result=result) for result in ("progress", "completion", "replan")
 )
 PAUSE, RESUME = Action("quota", slots=0), Action("resume", turn="turn 1")
+DEEP = (0, 0, 1)
+
+
+def unsupported(subject: Subject) -> str | None:
+    if subject.release.release < (1, 4, 2):
+        return "Turns on a seeded goal are driven from 1.4.2"
+    return loopx.unsupported(subject)
+
 
 scenario = Scenario(
     "loopx.turn",
     lambda subject: Turns(Ownership(subject.release.release)),
-    loopx.adapter("turn_driver.py", read, [*loopx.SEEDED_GOAL, "a scripted host, validator and observer"]),
+    loopx.adapter(
+        "turn_driver.py",
+        read,
+        [*loopx.SEEDED_GOAL, "a scripted host, validator and observer"],
+        scratch=(*loopx.SCRATCH, ".decision-*"),
+        random_names=(r"todo_[0-9a-f]+", r"(?<=\.decision-)\w+"),
+    ),
     about="Turns run, crash and resume while leases, Todos, quota and artifacts change.",
     backends=("file", "sqlite", "postgresql"),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
     starts=(
-        Start("a claimed Todo", CLAIMED, depth=(0, 0, 1)),
-        Start("a leased Todo", [ADD, ADD.but("claim")], depth=(0, 0, 1)),
-        Start("a Todo with no follow-up", [*CLAIMED, ADD.but("make_last")], depth=(0, 0, 1)),
-        Start("a Todo that no one holds", [ADD], depth=(0, 0, 1)),
+        Start("a claimed Todo", CLAIMED, DEEP, raced=True, faulted=[COMPLETE]),
+        Start("a leased Todo", [ADD, ADD.but("claim")], DEEP, raced=True, plain=[PROGRESS]),
+        Start("a Todo with no follow-up", [*CLAIMED, ADD.but("make_last")], DEEP, plain=[REPLAN]),
+        Start("a Todo that no one holds", [ADD], (0, 0, 0)),
+        Start("a Todo for each agent", [*CLAIMED, ADD.but(todo="todo 2", claim="b")], DEEP, raced=True),
+        Start("a completion that awaits its check", [*CLAIMED, COMPLETE.but(validator="missing")], DEEP),
+        Start("a completion that passed its check", [ADD, COMPLETE, SOFT], DEEP),
         Start(
-            "a completion that awaits its check",
-            [*CLAIMED, UNCHECKED.but(result="completion")],
-            depth=(0, 0, 1),
+            "a Turn that owes its spend", [*CLAIMED, PROGRESS.but(validator="missing"), PAUSE, RESUME], DEEP
         ),
-        Start("a Turn that owes its spend", [*CLAIMED, UNCHECKED, PAUSE, RESUME], depth=(0, 0, 1)),
-        Start("a completion that passed its check", [ADD, COMPLETE, SOFT], depth=(0, 0, 1)),
-        Start("a Todo for each agent", [*CLAIMED, Action("add", todo="todo 2", claim="b")], depth=(0, 0, 1)),
     ),
-    effort={"quick": Effort(witnesses=140, faulted=0, traces=0, explore=10000)},
+    effort={
+        "quick": Effort(witnesses=66, faulted=0, races=3, traces=0, explore=8000),
+        "ci": Effort(witnesses=150, faulted=5, races=9, traces=6, length=6, explore=40_000, batch=2),
+        "deep": Effort(witnesses=600, faulted=30, races=20, traces=60, length=10, explore=200_000, batch=2),
+    },
     downtime=loopx.DOWNTIME,
-    unsupported=loopx.unsupported,
+    unsupported=unsupported,
+    hold_at=("world/runs.log",),
     fault_verbs=("turn", "resume"),
-    hold_at=("world/*",),
+    not_qualified={
+        "a goal that is recreated": "`turn run-once` refuses a goal with an instance id; see loopx.fence",
+        "typed host failures and unknown effects": "real providers can't be told to fail; see loopx.settlement",
+        "chains of delegated inputs": "the only declared input here is the Turn's Todo",
+        "power loss": "LoopX does not sync its run index",
+    },
     milestones=("M2",),
+    mutants=MUTANTS,
 )

@@ -62,9 +62,9 @@ class Driver(ownership_driver.Driver):
 
     def resume(self, turn: str, **script: str) -> Reply:
         """Recover a Turn by its key, or start it if it has no journal."""
-        log = self.ctx.world / turn_script.LOG
-        if f"named {turn}" not in turn_records.lines(log):
-            _append(log, f"named {turn}")
+        names = self.ctx.world / turn_records.NAMES
+        if turn not in turn_records.lines(names):
+            _append(names, turn)
         keys = [journal["turn_key"] for journal in turn_records.journals(self.ctx.store, turn)]
         return reply_to(self.run_once(turn, **script, resume_turn_key=keys[0] if keys else None))
 
@@ -191,6 +191,8 @@ def reply_to(payload: dict[str, Any]) -> Reply:
         failure["error"] = "not_admitted"
     elif payload.get("result_kind"):
         failure["error"] = payload["result_kind"]
+    elif failure["error"] == "no code":
+        failure["error"] = failure.pop("detail")
     return reply | failure
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from aftercrash import Store
 from aftercrash.adapters.loopx import ownership_reader, turn_script
 from aftercrash.adapters.loopx.authority import Authority, read_authority
-from aftercrash.adapters.loopx.turn_records import REWORDED, folder, instance_id, journals, lines
+from aftercrash.adapters.loopx.turn_records import NAMES, REWORDED, folder, instance_id, journals, lines
 from aftercrash.model.ownership_state import AGENTS
 from aftercrash.model.turn_state import PLENTY, TODO_FIELDS
 
@@ -22,7 +22,7 @@ def read(store: Store) -> dict[str, Any]:
     authority = read_authority(store)
     owned = ownership_reader.view(_since_mode_change(authority), store.epoch)
     log, runs = Counter(lines(store.world / turn_script.LOG)), list(effects(store.path))
-    names = [line.removeprefix("named ") for line in log if line.startswith("named ")]
+    names = list(dict.fromkeys(lines(store.world / NAMES)))
     finishers = {todo.get("completion_turn_key") for todo in authority.head["todos"]}
     receipts = (folder(store.path) / "progress-review" / "receipts").glob("*.json")
     advised = {json.loads(file.read_bytes())["run"]["turn_instance_id"] for file in receipts}

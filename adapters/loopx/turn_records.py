@@ -8,6 +8,9 @@ from typing import Any
 
 from .goal import GOAL
 
+NAMES = "turns.log"
+"""In the world's folder: the caller's own note of each Turn that it began."""
+
 REWORDED = ", in decimals"
 """What an edit adds to a Todo's text."""
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from .settlement_world import KINDS, host_result
 
 LOG = "runs.log"
-"""In the world's folder. A line is "named", "host" or "validator", and then a Turn's name."""
+"""In the world's folder. A line is "host" or "validator", and then a Turn's name."""
 
 ANSWERS = {"right": "4", "wrong": "5"}
 
