@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from aftercrash.contract import Action
 from aftercrash.counterexample import slug
 from aftercrash.engine import Run
-from aftercrash.finding import WIDTH, show
+from aftercrash.finding import WIDTH, Sighting, show
 from aftercrash.lanes import Pool, Task
 from aftercrash.report.schema import Change
 from aftercrash.rig import Rig
@@ -35,7 +35,7 @@ class Difference(NamedTuple):
 def changes(base: Run, head: Run, pool: Pool) -> tuple[int, list[Change]]:
     """The number of steps compared, and the shortest example of each kind of difference."""
     old, new = base.tally.observed, head.tally.observed
-    shared = sorted(old.keys() & new.keys(), key=lambda case: (len(case[1]), repr(case)))
+    shared = sorted(old.keys() & new.keys(), key=shortest)
     first: dict[str, tuple[Case, Difference]] = {}
     for case in shared:
         for difference in _between(old[case], new[case]):
@@ -54,14 +54,19 @@ def changes(base: Run, head: Run, pool: Pool) -> tuple[int, list[Change]]:
     ]
 
 
-def observe(rig: Rig, start: str, actions: tuple[Action, ...]) -> tuple[Any, Any] | None:
+def shortest(case: Case) -> tuple[int, str]:
+    return len(case[1]), repr(case)
+
+
+def observe(rig: Rig, start: str, actions: tuple[Action, ...]) -> tuple[Any, Any] | Sighting:
+    """The last reply and readback, unless a step fails."""
     execution = rig.fresh()
     with rig.judging(execution, ends=False):
         rig.set_up(execution, next(tuple(each.actions) for each in rig.scenario.starts if each.name == start))
         for action in actions:
             execution.run(Step(action))
         return execution.events[-1].result, execution.view
-    return None
+    return rig.tally.sightings[0]
 
 
 def normalised(value: Any) -> Any:
@@ -75,7 +80,7 @@ def normalised(value: Any) -> Any:
 
 
 def _holds(difference: Difference, base: Any, head: Any) -> bool:
-    return isinstance(base, tuple) and isinstance(head, tuple) and difference in _between(base, head)
+    return type(base) is type(head) is tuple and difference in _between(base, head)
 
 
 def _between(base: tuple[Any, ...], head: tuple[Any, ...]) -> list[Difference]:

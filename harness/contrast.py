@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from aftercrash import behaviour
 from aftercrash.confirm import REPEATS, confirm, repeated
 from aftercrash.engine import MOST_FINDINGS, Run
 from aftercrash.finding import Failure, Sighting
@@ -87,11 +88,14 @@ def classify(own: Run, other: Run, pool: Pool, label: Any) -> None:
         _mark(finding, answer, label)
     # The engine confirms one finding for each failure, and a new cause must not hide behind an old one.
     shared = {(each.failure.key(), each.faults) for each in other.tally.sightings}
-    for sighting in sorted(own.tally.sightings, key=order):
+    sightings = [each for each in own.tally.sightings if (each.failure.key(), each.faults) not in shared]
+    if any(each.change == "unchanged" for each in findings):
+        sightings += _failed_here_alone(own, other, pool)
+    for sighting in sorted(sightings, key=order):
         key = sighting.failure.key()
         changes = {each.change for each in findings if Suspect.of(each).key == key}
         full = sum(each.change == label for each in findings) >= MOST_FINDINGS
-        if full or changes - {"unchanged"} or (key, sighting.faults) in shared:
+        if full or changes - {"unchanged"}:
             continue
         (answer,) = _ask(other, pool, sighting)
         if answer.has is False or (answer.has is None and not changes):
@@ -100,6 +104,13 @@ def classify(own: Run, other: Run, pool: Pool, label: Any) -> None:
                 findings.append(finding)
                 own.result.findings.append(finding)
     own.result.decide()
+
+
+def _failed_here_alone(own: Run, other: Run, pool: Pool) -> list[Sighting]:
+    """Planned steps that only `other` got through. A tally keeps just the shortest trace of a failure."""
+    cases = sorted(other.tally.observed.keys() - own.tally.observed.keys(), key=behaviour.shortest)
+    outcomes = pool.map([Task(own.job, behaviour.observe, case) for case in cases[:MOST_FINDINGS]])
+    return [each for each in outcomes if isinstance(each, Sighting)]
 
 
 def _promoted(own: Run, other: Run, pool: Pool, sighting: Sighting, answer: Answer) -> list[Finding]:

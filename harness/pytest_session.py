@@ -20,7 +20,7 @@ from aftercrash.report import lines, text
 from aftercrash.report.files import save_findings, save_report
 from aftercrash.report.schema import Report
 
-KNOWN = "aftercrash_known"
+KNOWN, AGAIN = "aftercrash_known", "aftercrash_again"
 
 
 class Session:
@@ -34,6 +34,7 @@ class Session:
         self._parts: dict[str, Report] = {}
         self._known: list[str] = []
         self._summary: list[str] = []
+        self._rerun: set[str] = set()
 
     def option(self, name: str) -> Any:
         return self.config.getoption(f"aftercrash_{name}")
@@ -55,7 +56,24 @@ class Session:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
+        if getattr(report, AGAIN, False):
+            return "rerun", "R", ("RERUN", {"yellow": True})
         return ("passed", "k", ("KNOWN", {"yellow": True})) if getattr(report, KNOWN, None) else None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
+        """A worker's death says nothing about the target, so its test gets one more try."""
+        if not crashitem.rpartition("::")[2].startswith(("test_scenario[", "test_counterexample[")):
+            return
+        gateway = report.node.gateway
+        if gateway.spec.socket:
+            # That worker was its own server. xdist would dial it again, and end the session on the refusal.
+            gateway.spec = type(gateway.spec)("execmodel=main_thread_only//popen")
+        if crashitem not in self._rerun:
+            self._rerun.add(crashitem)
+            sched.mark_test_pending(crashitem)
+            report.outcome = "rerun"
+            setattr(report, AGAIN, True)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if (part := getattr(report, PART, "")) and not self.is_worker:

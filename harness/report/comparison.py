@@ -72,9 +72,9 @@ def outcome(result: Result) -> str:
     counts = Counter(map(label, [*result.findings, *fixed(result)]))
     counts["changed in behaviour"] = len(result.comparison.changes)
     found = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
-    differs = set(+counts) - {"unchanged"}
-    if not differs:
-        found = f"no differences{', ' * bool(found)}{found}"
+    if set(+counts) <= {"unchanged"}:
+        none = "no differences" if result.standing() in ("pass", "known") else "not wholly compared"
+        found = f"{none}{', ' * bool(found)}{found}"
     return f"{found} · {result.comparison.steps_compared:,} replies and readbacks compared"
 
 

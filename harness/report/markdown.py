@@ -20,6 +20,13 @@ def code(words: str) -> str:
     return f"{fence} {words} {fence}" if "`" in words or not words.strip() else f"`{words}`"
 
 
+def prose(words: str) -> str:
+    """A sentence from a trace file or a model, with whatever could be markup in code spans."""
+    return " ".join(
+        code(word) if re.search(r"[\\`*_<>\[\]@#&~|]|://|[^ -~’“”]", word) else word for word in words.split()
+    )
+
+
 def block(content: Iterable[str]) -> str:
     body = text.printable("\n".join(content))
     fence = _fence(body, 3)

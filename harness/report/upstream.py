@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 
 from aftercrash.counterexample import Counterexample
-from aftercrash.report.markdown import block, code
+from aftercrash.report.markdown import block, code, prose
 from aftercrash.report.schema import Finding, Line, Result
 
 FAULTS = {
@@ -30,14 +30,14 @@ def render(result: Result, finding: Finding, saved: Counterexample, file_name: s
 def _parts(result: Result, finding: Finding, saved: Counterexample, file_name: str) -> Iterator[str]:
     target, released = result.target, result.target.version != "0"
     name = f"{target.name} {target.version}" if released else result.scenario
-    yield f"# {_prose(name)} breaks the rule “{_prose(finding.property)}”"
+    yield f"# {prose(name)} breaks the rule “{prose(finding.property)}”"
     if saved.summary:
-        yield _prose(saved.summary)
+        yield prose(saved.summary)
     facts = [f"Seen with the {code(result.backend)} backend."]
     if bad := [each for each in saved.bad if each != "0"]:
-        facts.append(f"Fails on {_prose(', '.join(bad))}.")
+        facts.append(f"Fails on {prose(', '.join(bad))}.")
     if saved.good:
-        facts.append(f"Does not fail on {_prose(', '.join(saved.good))}.")
+        facts.append(f"Does not fail on {prose(', '.join(saved.good))}.")
     if saved.credit:
         facts.append(f"Earlier report: {code(saved.credit)}.")
     yield " ".join(facts)
@@ -50,7 +50,7 @@ def _parts(result: Result, finding: Finding, saved: Counterexample, file_name: s
     yield f"**Got:** {code(finding.got)}"
     if result.supplies:
         yield "The package is unmodified. In production's place the test supplies:"
-        yield "\n".join(f"- {_prose(each)}" for each in result.supplies)
+        yield "\n".join(f"- {prose(each)}" for each in result.supplies)
     yield "## To repeat it"
     yield f"With aftercrash installed, save the trace below as {code(file_name)} and run:"
     spec = target.spec or f"{target.name}=={target.version}" * released
@@ -61,7 +61,7 @@ def _parts(result: Result, finding: Finding, saved: Counterexample, file_name: s
 
 def _sentence(line: Line, failed: bool) -> str:
     if line.action.startswith("clock"):
-        when = "" if line.result == "null" else f", {_prose(line.result)}"
+        when = "" if line.result == "null" else f", {prose(line.result)}"
         return f"Move the clock to {code(line.action.partition('→ ')[2])} seconds{when}."
     words = (
         f"As {code(line.actor)}: {code(line.action)}."
@@ -74,10 +74,3 @@ def _sentence(line: Line, failed: bool) -> str:
             point = " its reply" if point == "reply" else f" {code(point)}" * bool(point)
             return f"{words} {match.expand(plain)}{point}."
     return words if failed or not line.actor else f"{words} It answers {code(line.result[:200])}."
-
-
-def _prose(words: str) -> str:
-    """A sentence from a trace file or a model, with whatever could be markup in code spans."""
-    return " ".join(
-        code(word) if re.search(r"[\\`*_<>\[\]@#&~|]|://|[^ -~’“”]", word) else word for word in words.split()
-    )

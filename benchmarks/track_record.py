@@ -1,0 +1,122 @@
+"""Replays every recorded defect on each of its bad and good releases, and keeps the table of them current."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from aftercrash import catalog, counterexample, options, settings
+from aftercrash.commands.replay import job_for, replayed
+from aftercrash.counterexample import Counterexample
+from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.lanes import Lane
+from aftercrash.report.markdown import code, prose, table
+from aftercrash.report.schema import Result
+
+ROOT = Path(__file__).parent.parent
+PAGE = ROOT / "docs/track-record.md"
+MARK = "<!-- From here on, `python -m benchmarks.track_record --write` writes this page. -->"
+
+
+class Check(NamedTuple):
+    scenario: str
+    release: str
+    backend: str
+    file: Path
+    bad: bool
+
+
+def defects() -> dict[Path, Counterexample]:
+    """The counterexamples that name a release of a real target."""
+    recorded = counterexample.recorded([ROOT / "counterexamples"])
+    return {file: each for file, each in recorded.items() if set(each.bad) - {"0"}}
+
+
+def spec(saved: Counterexample, release: str) -> str:
+    target = catalog.load(catalog.Source(saved.scenario)).adapter.target
+    assert target
+    return f"{target.name}=={release}"
+
+
+def page(recorded: Mapping[Path, Counterexample]) -> str:
+    still_open = sum(each.status == "open" for each in recorded.values())
+    total = f"{len(recorded)} defects: {still_open} open in the pinned release, and {len(recorded) - still_open} fixed."
+    ordered = sorted(recorded.items(), key=lambda each: (each[1].scenario, each[1].status != "open"))
+    rows = table(("Defect", "Bad", "Good", "Steps", "Command"), (_row(*each) for each in ordered))
+    return f"{PAGE.read_text().partition(MARK)[0]}{MARK}\n\n{total}\n\n{rows}\n"
+
+
+def _row(file: Path, saved: Counterexample) -> tuple[str, ...]:
+    summary = saved.summary or (saved.failure.property if saved.failure else file.stem)
+    credit = f" Credit: {saved.credit}" * bool(saved.credit)
+    good = ", ".join(saved.good) + "; **open**" * (saved.status == "open")
+    command = f"aftercrash replay counterexamples/{file.name} --target {spec(saved, saved.bad[-1])}"
+    return (
+        prose(summary) + credit,
+        ", ".join(saved.bad),
+        good.lstrip("; "),
+        str(len(saved.steps)),
+        code(command),
+    )
+
+
+def mismatch(saved: Counterexample, result: Result, bad: bool) -> str:
+    """How a replay differs from the record, if it does."""
+    if result.verdict in ("error", "inconclusive"):
+        return f"not judged: {[*result.errors, *result.gaps()][0]}"
+    if not result.findings:
+        return "it passes" * bad
+    broken = result.findings[0].property
+    recorded = {each.property for each in (saved.failure, *saved.also) if each}
+    return "" if bad and broken in recorded else f"it breaks {broken!r}"
+
+
+def replay_all(recorded: Mapping[Path, Counterexample]) -> Iterator[tuple[Check, str]]:
+    checks = sorted(
+        Check(saved.scenario, release, saved.backend, file, release in saved.bad)
+        for file, saved in recorded.items()
+        for release in (*saved.bad, *saved.good)
+    )
+    project = settings.load(ROOT)
+    with options.machine(None, None), Lane() as lane:
+        for check in checks:
+            saved = recorded[check.file]
+            try:
+                job = job_for(saved, project, None, spec(saved, check.release), None, None)
+                yield check, mismatch(saved, replayed(lane, job, saved)[0], check.bad)
+            except (HarnessError, Unavailable) as error:
+                yield check, f"not judged: {error}"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("only", nargs="*", metavar="TEXT", help="check only the files whose name holds this")
+    parser.add_argument("--write", action="store_true", help="write the table, and replay nothing")
+    given, recorded = parser.parse_args(), defects()
+    if given.write:
+        PAGE.write_text(page(recorded))
+        return 0
+    chosen = {
+        file: each for file, each in recorded.items() if any(word in file.name for word in given.only or [""])
+    }
+    if not chosen:
+        parser.error("no recorded defect has that in its name")
+    wrong: set[Path] = set()
+    for check, problem in replay_all(chosen):
+        side = "bad " if check.bad else "good"
+        print(
+            f"{'WRONG' if problem else 'ok':5} {side} {check.release:8} {check.file.stem} {problem}".rstrip(),
+            flush=True,
+        )
+        wrong |= {check.file} if problem else set()
+    print(
+        f"{len(chosen) - len(wrong)} of {len(chosen)} defects are as recorded, on every release that they name"
+    )
+    return 1 if wrong else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,53 @@
+import pytest
+from till_project import GENEROUS, REFUSED, TORN, WHOLE, till_fixture  # noqa: F401
+
+HARMLESS = ("import json, os", "import os, json")
+
+
+def outcomes(till):
+    return {each["name"]: each["outcome"] for each in till.report()["mutants"]}
+
+
+def test_mutants_are_caught_and_the_properties_left_over_are_named(till):
+    till.suite(mutants=[("torn", TORN, WHOLE), ("generous", GENEROUS, REFUSED)])
+    ran = till("mutants", "--out", "out")
+    report = till.report()
+    assert ran.code == 0 and outcomes(till) == {"torn": "caught", "generous": "caught"}
+    assert [each["finding"]["property"] for each in report["mutants"]] == [WHOLE, REFUSED]
+    assert report["unexercised"] == {"till.books": ["an item is charged once", "a refund undoes its sale"]}
+    assert {each["name"]: each["status"] for each in report["claims"]}["test sensitivity"] == "supported"
+
+
+def test_a_finding_that_the_clean_target_has_too_catches_nothing(till):
+    till.copy(".", GENEROUS)
+    till.suite(mutants=[("harmless", HARMLESS, REFUSED), ("torn", TORN, WHOLE)])
+    assert till("mutants", "--out", "out").code == 1
+    assert outcomes(till) == {"harmless": "missed", "torn": "caught"}
+    assert till.report()["mutants"][1]["finding"]["property"] == WHOLE
+
+
+def test_a_mutant_that_does_not_apply_or_load_is_an_error(till):
+    late = """try:
+            import nothing
+        except ImportError as error:
+            return {"ok": False, "detail": repr(error)}"""
+    edits = {
+        "absent": ("no such text", ""),
+        "same": ("import json, os", "import json, os"),
+        "syntax": ("def sell(", "def sell(("),
+        "late": ('books["total"] += 1', late),
+    }
+    till.suite(mutants=[(name, edit, REFUSED) for name, edit in edits.items()])
+    assert till("mutants", "--out", "out").code == 2
+    assert outcomes(till) == dict.fromkeys(edits, "error")
+
+
+def test_a_search_that_was_cut_short_is_no_miss(till):
+    till.suite(mutants=[("torn", TORN, WHOLE)])
+    assert till("mutants", "--budget", "0").code == 3
+
+
+@pytest.mark.parametrize("words", [(), ("--only", "nothing like it")])
+def test_no_mutant_is_no_pass(till, words):
+    till.suite(mutants=[("torn", TORN, WHOLE)] * bool(words))
+    assert till("mutants", *words).code == 2
