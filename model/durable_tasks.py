@@ -106,6 +106,9 @@ class State(NamedTuple):
     def run(self, worker: str) -> Run | None:
         return next((run for run in self.runs if run.worker == worker), None)
 
+    def due(self) -> list[Task]:
+        return [task for task in self.tasks if task.status == "waiting" and not task.timer]
+
     def put(self, task: Task) -> State:
         others = (other for other in self.tasks if other.name != task.name)
         return self._replace(tasks=tuple(sorted((*others, task), key=lambda each: each.name)))
@@ -134,10 +137,10 @@ def _emit(state: State, request: Action) -> Outcomes:
         yield Outcome(state, OK, IMMUTABLE)
         return
     for task in state.tasks:
-        if task.status == "waiting" and task.timer and (at := task.awaits) is not None:
-            if task.program[at] == f"wait {event}":
-                woken = task.saving(at, f"payload {payload}")._replace(timer=0, awaits=None)
-                state, rule = state.put(woken), ROUSES
+        at = task.awaits
+        if task.status == "waiting" and task.timer and at is not None and task.program[at] == f"wait {event}":
+            woken = task.saving(at, f"payload {payload}")._replace(timer=0, awaits=None)
+            state, rule = state.put(woken), ROUSES
     yield Outcome(state._replace(events=state.events | {(event, payload)}), OK, rule)
 
 
@@ -156,6 +159,7 @@ def _manage(state: State, request: Action) -> Outcomes:
 
 
 def _claim(state: State, request: Action) -> Outcomes:
+    """First cancel what is too old, and fail one expired run. The documents don't say which."""
     if state.run(request.actor):
         yield Outcome(state, {"error": "busy"}, IDLE)
         return
@@ -163,22 +167,23 @@ def _claim(state: State, request: Action) -> Outcomes:
     for task in state.tasks:
         if task.status in LIVE and task.life == 0:
             state, cause = state.put(task.cancelled()), OUTLIVES
-    # One claim sweeps one expired run. The documents don't say which, nor which due task goes first.
     expired = [task.failed() for task in state.tasks if task.status == "running" and not task.timer]
-    sweeps = [(state.put(task), GIVES_UP if task.status == "failed" else RECLAIMS) for task in expired]
-    for swept, rule in sweeps or [(state, cause)]:
-        due = [task for task in swept.tasks if task.status == "waiting" and not task.timer]
-        if not due:
-            yield Outcome(swept, {"task": None}, rule or NOT_DUE)
-        for task in due:
-            lapsed = set() if task.awaits is None else {(task.awaits, task.attempt)}
-            held = task._replace(
-                status="running", timer=LEASE, started=True, timed_out=task.timed_out | lapsed
-            )
-            run = Run(request.actor, task.name, task.attempt)
-            reply = (("task", task.name), ("attempt", task.attempt))
-            then = Action("replay", run.worker, run=run, reply=reply, rule=rule or CLAIMS)
-            yield Outcome(swept.put(held), rule=rule or CLAIMS, then=then)
+    for task in expired:
+        rule = RECLAIMS if task.status == "waiting" else GIVES_UP
+        yield Outcome(state.put(task), rule=rule, then=request.but("take", rule=rule))
+    if not expired or state.due():
+        yield Outcome(state, rule=cause or IDLE, then=request.but("take", rule=cause))
+
+
+def _take(state: State, request: Action) -> Outcomes:
+    if not state.due():
+        yield Outcome(state, {"task": None}, request["rule"] or NOT_DUE)
+    for task in state.due():
+        lapsed = set() if task.awaits is None else {(task.awaits, task.attempt)}
+        held = task._replace(status="running", timer=LEASE, started=True, timed_out=task.timed_out | lapsed)
+        run, rule = Run(request.actor, task.name, task.attempt), request["rule"] or CLAIMS
+        reply = (("task", task.name), ("attempt", task.attempt))
+        yield Outcome(state.put(held), rule=rule, then=request.but("replay", run=run, reply=reply, rule=rule))
 
 
 def _gives(state: State, run: Run, value: str, rule: Rule) -> Outcome[State]:
@@ -202,7 +207,12 @@ def _handle(state: State, request: Action) -> Outcomes:
         yield Outcome(state._replace(runs=state.runs | {run}), dict(request["reply"]), request["rule"])
     elif verb == "advance" and operation == "step":
         effects = tuple(sorted((*state.effects, f"{task.name}, step {at + 1}, attempt {run.attempt}")))
-        yield Outcome(state._replace(effects=effects), rule=CHECKPOINTS, then=request.but("save"))
+        yield Outcome(state._replace(effects=effects), rule=IDLE, then=request.but("check"))
+    elif verb == "save":
+        # The claim may have been lost since the check. A later attempt's checkpoint then stands.
+        value = f"attempt {run.attempt}"
+        after = extended.saving(at, value) if holds else task.saving(at, saved or value)
+        yield _gives(state.put(after), run, value, CHECKPOINTS if task.timer else LATE)
     elif not holds:
         yield stopped
         # It need not learn of its loss from an operation that writes nothing.
@@ -215,9 +225,8 @@ def _handle(state: State, request: Action) -> Outcomes:
         yield Outcome(state.put(extended), rule=EXTENDS if task.timer else LATE, then=then)
     elif verb == "fail":
         yield Outcome(state.put(task.failed()), ENDED, RETRIES if task.attempt < task.attempts else GIVES_UP)
-    elif verb == "save":
-        value = f"attempt {run.attempt}"
-        yield _gives(state.put(extended.saving(at, value)), run, value, CHECKPOINTS if task.timer else LATE)
+    elif verb == "check":
+        yield Outcome(state, rule=IDLE, then=request.but("save"))
     elif operation == "return":
         yield Outcome(
             state.put(task._replace(status="completed", timer=0, result=run.seen)), ENDED, COMPLETES
@@ -314,7 +323,7 @@ class DurableTasks(Model[State]):
     def step(self, state: State, request: Action) -> Outcomes:
         if "run" in request.args:
             return _handle(state, request)
-        if verb := {"spawn": _spawn, "emit": _emit, "claim": _claim}.get(request.verb):
+        if verb := {"spawn": _spawn, "emit": _emit, "claim": _claim, "take": _take}.get(request.verb):
             return verb(state, request)
         if request.verb in ("cancel", "retry"):
             return _manage(state, request)
@@ -361,6 +370,10 @@ class DurableTasks(Model[State]):
 
     def crashed(self, state: State, actor: str | None) -> State:
         return state._replace(runs=frozenset(run for run in state.runs if actor not in (None, run.worker)))
+
+    def unsure(self, request: Action, reply: Any) -> bool:
+        # A claim skips the rows that an overlapping call has locked.
+        return reply == {"task": None} or super().unsure(request, reply)
 
     def retry(self, state: State, request: Action) -> Action | None:
         return request if request.actor == "client" else None

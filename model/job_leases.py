@@ -24,12 +24,12 @@ FLEETS = (("free", "serial"), ("pair",))
 ENDINGS = {"return": "successful", "raise": "exception", "interrupt": "canceled"}
 
 RELIABLE, LIMITED = "PgQueuer, Reliability Model", "PgQueuer, Concurrency Control"
-NOTES = "PgQueuer, Release Notes"
+NOTES, LOCKING = "PgQueuer, Release Notes", "PgQueuer, Row Locking"
 ENQUEUES = Rule("an enqueued job is kept until it ends", RELIABLE)
 DEDUPES = Rule("a dedupe key is refused while its job is queued or picked", RELIABLE)
 RELEASES = Rule("a dedupe key is free once its job has ended", RELIABLE)
 PICKS = Rule("a worker picks the jobs that are due", RELIABLE, claim="recovery progress")
-ORDERS = Rule("jobs are picked by priority, and then in order of arrival", "PgQueuer, Core Concepts")
+ORDERS = Rule("jobs are picked by priority, and then in order of arrival", LOCKING)
 ORDERS_STALE = Rule("priority holds between stale and queued jobs", NOTES)
 NOT_DUE = Rule("a job that is deferred, held or alive is not picked", RELIABLE)
 CAPS = Rule("no more jobs are picked than the entrypoint's limit", LIMITED)
@@ -41,7 +41,7 @@ RECLAIMS_FULL = Rule(
 OWN = Rule("a worker does not start a job that it is still running", LIMITED, since="1.5")
 DRAINS = Rule("a worker that is told to stop still starts what it picked", NOTES)
 EDGE = Rule("a job may or may not be due at the very instant of its deadline", left_open=True)
-SKIPS = Rule("a worker may skip the rows that another has locked", "PgQueuer, SKIP LOCKED")
+SKIPS = Rule("a worker may skip the rows that another has locked", LOCKING)
 BEATS = Rule("a running job's heartbeat is renewed within the time-out", LIMITED)
 ENDS = Rule("a job that returns leaves the queue and is logged once", RELIABLE)
 FAILS = Rule("a job that raises leaves the queue and is logged once", RELIABLE)
@@ -335,7 +335,8 @@ class JobLeases(Model[State]):
         return State(jobs, tuple(run for run in state.runs if run[0] not in dead), state.calling - dead)
 
     def abandoned(self, state: State, step: Action) -> Iterator[State]:
-        yield state._replace(calling=state.calling - {step.actor})
+        runs = tuple(run for run in state.runs if run != (step.actor, step.get("job")))
+        yield State(state.jobs, runs, state.calling - {step.actor})
 
     def retry(self, state: State, request: Action) -> Action | None:
         job = state.job(request.get("job"))

@@ -82,6 +82,12 @@ class State(NamedTuple):
         )
         return self.put(flow)._replace(runs=runs)
 
+    def pass_to(self, run: Run) -> State:
+        """A stale run becomes the owner of its pending workflow."""
+        flow = self.flow_of(run)
+        passed = self.release(flow._replace(executor=run.executor, named=flow.named | {run.executor}))
+        return passed.swap(run, run._replace(owns=True))
+
     def swap(self, run: Run, new: Run | None) -> State:
         # By identity, as an executor can have two equal runs.
         return self._replace(runs=tuple(filter(None, (new if each is run else each for each in self.runs))))

@@ -266,6 +266,10 @@ class Workflows(Model[State]):
             yield _go(state, request, rules.RUNS, "save")
         elif run.owns:
             yield from self._write(state, request, flow, run)
+            # An owner that meets a saved result may park too, if that leaves a run to finish the work.
+            for other in stopped.runs if request.verb == "save" and flow.result_for(run) else ():
+                if other.workflow == flow.name:
+                    yield _go(stopped.pass_to(other), request, rules.CONFLICTS)
         else:
             going = list(self._write(state, request, flow, run))
             conflict = request.verb == "save" and operation in STEPS and flow.result_for(run)
@@ -293,8 +297,7 @@ class Workflows(Model[State]):
             flow, moved = flow._replace(saved=(*flow.saved, value)), run.given(value)
             state = state.swap(run, moved).put(flow)
             if flow.status == "PENDING" and not run.owns:
-                state = state.release(flow._replace(executor=run.executor, named=flow.named | {run.executor}))
-                state = state.swap(moved, moved._replace(owns=True))
+                state = state.pass_to(moved)
             yield _go(state, request, rule.get(value, rules.SAVES[operation]) if run.owns else rules.STALE)
 
     def _return(self, state: State, request: Action, flow: Workflow, run: Run) -> Outcomes:

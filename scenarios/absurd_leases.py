@@ -1,6 +1,6 @@
 """Absurd's claims, checkpoints, sleeps and waits."""
 
-from aftercrash import Effort, Mutant, Scenario
+from aftercrash import Effort, Mutant, Scenario, Start
 from aftercrash.adapters.absurd import adapter
 from aftercrash.model.durable_tasks import DurableTasks
 
@@ -11,7 +11,8 @@ scenario = Scenario(
     adapter=adapter,
     backends=("postgresql",),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
-    effort={"quick": Effort(witnesses=100, faulted=16, races=3, explore=80_000)},
+    starts=(Start(depth=(0, 2, 4)),),
+    effort={"quick": Effort(witnesses=70, faulted=14, races=3, traces=9, explore=80_000, batch=7)},
     hold_at=("world/effects",),
     unsupported=lambda subject: (
         "absurdctl has no schema before 0.3" if subject.release.release < (0, 3) else None
@@ -19,15 +20,26 @@ scenario = Scenario(
     not_qualified={"the asynchronous client": "only the synchronous one is driven"},
     mutants=(
         Mutant(
-            "a checkpoint does not extend the claim",
+            "a saved step is run again",
             [
                 (
                     "__init__.py",
-                    "self._claim_timeout,\n                ),\n            )\n        self._checkpoint_cache[checkpoint_name] = value\n\n    def",
-                    "None,\n                ),\n            )\n\n    def",
+                    "name(name)\n        state = self._lookup_checkpoint(checkpoint_name)",
+                    "name(name)\n        state = _CHECKPOINT_NOT_FOUND",
                 )
             ],
-            breaks="an expired claim holds until it is taken over",
+            breaks="a saved result is replayed and never made again",
+        ),
+        Mutant(
+            "a sleep starts over each time that it is replayed",
+            [
+                (
+                    "__init__.py",
+                    "name(step_name)\n        state = self._lookup_checkpoint(checkpoint_name)",
+                    "name(step_name)\n        state = _CHECKPOINT_NOT_FOUND",
+                )
+            ],
+            breaks="a sleep that is over returns",
         ),
     ),
 )

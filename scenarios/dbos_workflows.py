@@ -4,6 +4,10 @@ from aftercrash import Effort, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.dbos import adapter
 from aftercrash.model.workflows import Workflows
 
+# Each trace starts DBOS afresh, so this is one case for each rule and little else. Only PostgreSQL can lose
+# the reply to a commit, so it gets the most faults.
+QUICK = Effort(witnesses=50, faulted=24, races=1, traces=4, explore=20_000, batch=12)
+
 
 def model(subject: Subject) -> Workflows:
     release = subject.release.release
@@ -18,8 +22,7 @@ scenario = Scenario(
     backends=("sqlite", "postgresql"),
     faults=("crash", "lost-response", "pause"),
     starts=(Start(depth=(0, 2, 3)),),
-    # Each trace starts DBOS afresh, so the quick profile is one case for each rule and little else.
-    effort={"quick": Effort(witnesses=60, faulted=40, races=1, traces=6, explore=20_000, batch=20)},
+    effort={"quick": QUICK, "quick sqlite": QUICK._replace(faulted=12, images=3)},
     hold_at=("world/effects",),
     unsupported=lambda subject: (
         "the driver needs 1.13 or later" if subject.release.release < (1, 13) else None

@@ -1,6 +1,6 @@
 """The eventsourcing library's versions, ordered log and followers."""
 
-from aftercrash import Mutant, Scenario
+from aftercrash import Effort, Mutant, Scenario, Start
 from aftercrash.adapters.eventsourcing import adapter
 from aftercrash.model.event_log import EventLog
 
@@ -11,6 +11,8 @@ scenario = Scenario(
     adapter=adapter,
     backends=("sqlite", "postgresql"),
     faults=("crash", "lost-response", "pause"),
+    starts=(Start(depth=(1, 2, 4)),),
+    effort={"quick": Effort(witnesses=50, traces=9)},
     unsupported=lambda subject: "the driver needs 9.3 or later" if subject.release.release < (9, 3) else None,
     mutants=(
         Mutant(

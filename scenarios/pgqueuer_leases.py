@@ -1,6 +1,6 @@
 """PgQueuer's heartbeats, reclaim and concurrency limits."""
 
-from aftercrash import Mutant, Scenario, Subject
+from aftercrash import Effort, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.pgqueuer import adapter
 from aftercrash.model.job_leases import JobLeases
 
@@ -17,6 +17,8 @@ scenario = Scenario(
     adapter=adapter,
     backends=("postgresql",),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
+    starts=(Start(depth=(0, 2, 4)),),
+    effort={"quick": Effort(witnesses=60, faulted=18, races=3, traces=9, batch=7)},
     unsupported=lambda subject: (
         "the driver needs 0.25 or later" if subject.release.release < (0, 25) else None
     ),

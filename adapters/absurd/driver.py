@@ -49,8 +49,10 @@ class Driver:
         try:
             call()
         except psycopg.OperationalError as error:
-            self._connect()
             return {"unknown": type(error).__name__}
+        finally:
+            if self.connection.closed:
+                self._connect()
         return {"ok": True}
 
     def _value(self, query: str, *values: object) -> Any:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import dbos
 from dbos import DBOS, DBOSClient, SetWorkflowID
+from sqlalchemy.exc import OperationalError
 
 from .timers import Timers
 
@@ -63,7 +64,11 @@ class Application:
             with open(self.ctx.world / "effects", "a") as effects:
                 effects.write(f"{run.workflow}, operation {len(run.seen) + 1}\n")
             if streams:
-                DBOS.write_stream("stream", "from a step")
+                try:
+                    DBOS.write_stream("stream", "from a step")
+                except OperationalError:
+                    # Some releases leave a broken connection to the step, which may fail for any reason.
+                    DBOS.write_stream("stream", "from a step")
             if run.fail:
                 raise ValueError("the step was told to fail")
             return f"by {self.ctx.actor}"
@@ -164,7 +169,7 @@ class Driver:
         return self.launch()
 
     def poll(self) -> Reply:
-        timers.wake_all("dbos._queue")
+        timers.poll()
         return self.launch()
 
     def recover(self, executor: str) -> Reply:

@@ -13,7 +13,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-POLLERS = ("dbos._queue", "dbos._scheduler", "dbos._workflow_commands")
+QUEUES = "dbos._queue"
+TIMED = ("dbos._scheduler", "dbos._workflow_commands")
+"""The modules whose threads serve schedules, delays and time-outs. The model has none of those."""
 RETRIES = 3
 
 
@@ -25,26 +27,24 @@ class Timers:
         self.local = threading.local()
 
     def install(self) -> None:
-        start, submit, wait, sleep = (
-            threading.Thread.start,
-            ThreadPoolExecutor.submit,
-            threading.Event.wait,
-            time.sleep,
-        )
+        start, submit = threading.Thread.start, ThreadPoolExecutor.submit
+        wait, sleep = threading.Event.wait, time.sleep
 
         def new_start(thread: Any) -> None:
-            if getattr(thread._target, "__module__", "") in POLLERS:
-                thread._target = self._counted(thread._target)
+            module = getattr(thread._target, "__module__", "")
+            if module == QUEUES:
+                thread._target = self._counted(thread._target, first="start")
+            elif module in TIMED:
+                thread._target = self._counted(thread._target, first="never")
             start(thread)
 
         def new_submit(pool: Any, work: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
             return submit(pool, self._counted(work), *args, **kwargs)
 
         def new_wait(event: threading.Event, timeout: float | None = None) -> bool:
-            caller = sys._getframe(1).f_globals["__name__"]
-            if caller not in POLLERS or not hasattr(self.local, "counted"):
+            if sys._getframe(1).f_globals["__name__"] != QUEUES:
                 return wait(event, timeout)
-            self.park(caller)
+            self.park("poll")
             return event.is_set()
 
         def new_sleep(seconds: float) -> None:
@@ -55,13 +55,20 @@ class Timers:
                     min(seconds, 0.01) if threading.current_thread() is threading.main_thread() else seconds
                 )
 
-        threading.Thread.start, ThreadPoolExecutor.submit = new_start, new_submit  # type: ignore[assignment,method-assign]
-        threading.Event.wait, time.sleep = new_wait, new_sleep  # type: ignore[assignment,method-assign]
+        vars(time)["sleep"] = new_sleep
+        for owner, name, method in (
+            (threading.Thread, "start", new_start),
+            (threading.Event, "wait", new_wait),
+            (ThreadPoolExecutor, "submit", new_submit),
+        ):
+            setattr(owner, name, method)
 
-    def _counted(self, work: Callable[..., Any]) -> Callable[..., Any]:
+    def _counted(self, work: Callable[..., Any], first: str = "") -> Callable[..., Any]:
         def counted(*args: Any, **kwargs: Any) -> Any:
             self.local.counted = True
             try:
+                if first:
+                    self.park(first)
                 return work(*args, **kwargs)
             finally:
                 with self.changed:
@@ -99,3 +106,8 @@ class Timers:
         """A thread that still sleeps after a few turns is waiting for another executor, and not backing off."""
         for _ in range(RETRIES):
             self.wake_all("sleep")
+
+    def poll(self) -> None:
+        """Let each queue's thread poll once. The first time, that starts the thread that starts the others."""
+        for reason in ("start", "start", "poll"):
+            self.wake_all(reason)

@@ -37,6 +37,6 @@ adapter = Adapter(
     supplies=(
         "job handlers that wait for orders",
         "the moments at which a worker's polls reach the database, and its event loop's timers",
-        "a new QueueManager after a connection breaks",
+        "a new QueueManager after a connection breaks, and no check of the schema at its start",
     ),
 )

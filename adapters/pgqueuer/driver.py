@@ -24,20 +24,24 @@ POLL_SECONDS, QUIET_TURNS = 2, 20
 
 
 class Database(AsyncpgPoolDriver):  # type: ignore[misc]
-    """Counts the statements in flight, so that a call can wait for the work that it started."""
+    """Notes the statements in flight, so that a call can wait for the work that it started."""
 
-    flying = 0
-    broken = False
+    def __init__(self, pool: Any) -> None:
+        super().__init__(pool)
+        self.flying: set[asyncio.Future[None]] = set()
+        self.broken = False
 
     async def _watch(self, statement: Awaitable[Any]) -> Any:
-        self.flying += 1
+        landed: asyncio.Future[None] = asyncio.Future()
+        self.flying.add(landed)
         try:
             return await statement
         except BROKEN:
             self.broken = True
             raise
         finally:
-            self.flying -= 1
+            self.flying.remove(landed)
+            landed.set_result(None)
 
     async def fetch(self, *args: Any) -> Any:
         return await self._watch(super().fetch(*args))
@@ -56,7 +60,7 @@ async def _connect(dsn: str) -> Database:
     async def keep(connection: Any) -> None:
         """The pool's usual reset would double the statements."""
 
-    return Database(await asyncpg.create_pool(dsn, min_size=0, max_size=20, reset=keep, ssl=False))
+    return Database(await asyncpg.create_pool(dsn, min_size=0, max_size=2, reset=keep, ssl=False))
 
 
 class Driver:
@@ -141,14 +145,15 @@ class Driver:
     async def finish(self, job: str, how: str) -> Reply:
         if job not in dict(self.running):
             return {"error": "not running"}
+        unknown = None
         for run in [run for run in self.running if run[0] == job]:
             self.running.remove(run)
             run[1].set_result(how)
-        # The job's end waits in a buffer, which tries again if its write breaks. So the answer is always sure.
-        await self._pass(0)
-        while await self._pass(POLL_SECONDS):
-            pass
-        return {"ok": True}
+            # A retry is written at once. Any other end waits in a buffer, which tries again if its write breaks.
+            unknown = await self._pass(0) or unknown
+            while await self._pass(POLL_SECONDS):
+                pass
+        return unknown if unknown and how == "retry" else {"ok": True}
 
     async def _pass(self, seconds: float) -> Reply | None:
         """Move the event loop's timers on, and wait until nothing is left to do. Says if a connection broke."""
@@ -157,9 +162,9 @@ class Driver:
         self.ahead += seconds
         quiet = 0
         while quiet < QUIET_TURNS:
-            flying = any(database.flying for database in self.databases)
+            flying = set().union(*(database.flying for database in self.databases))
             quiet = 0 if flying else quiet + 1
-            await asyncio.sleep(0.001 if flying else 0)
+            await (asyncio.wait(flying) if flying else asyncio.sleep(0))
         if not any(database.broken for database in self.databases):
             return None
         for database in self.databases:
@@ -171,7 +176,6 @@ class Driver:
         return {"unknown": "a connection broke"}
 
     async def _start(self, entrypoints: list[str]) -> None:
-        await self._queries()
         self.databases.append(database := await _connect(self.ctx.dsn))
         takes_queries = "connection" not in QueueManager.__dataclass_fields__
         manager = self.manager = QueueManager(Queries(database) if takes_queries else database)
@@ -187,6 +191,8 @@ class Driver:
             return await dequeue(**args)
 
         manager.queries.dequeue = dequeue_if_asked
+        # This only reads the catalog, and would be most of the cost of a trace.
+        manager.verify_structure = lambda: asyncio.sleep(0)
         for name in entrypoints:
             holds = {"on_failure": "hold"} if name == self.ctx.options["holds"] else {}
             settings = holds if self.modern else {"retry_timer": self.timeout}
