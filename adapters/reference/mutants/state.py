@@ -47,13 +47,7 @@ MUTANTS = (
     ),
     Mutant(
         "PostgreSQL commits asynchronously",
-        [
-            (
-                "storage/postgresql.py",
-                "autocommit=True",
-                'autocommit=True, options="-c synchronous_commit=off"',
-            )
-        ],
+        [("storage/sql.py", '"BEGIN"', '"BEGIN; SET LOCAL synchronous_commit = off"')],
         rules.ADVANCES.name,
         ["postgresql"],
     ),

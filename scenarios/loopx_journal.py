@@ -1,0 +1,45 @@
+"""The state and event contracts, on LoopX's own authority stores."""
+
+from aftercrash import Effort, Scenario, Start, Subject
+from aftercrash.adapters import loopx
+from aftercrash.adapters.loopx.journal_mutants import MUTANTS
+from aftercrash.adapters.loopx.journal_reader import read
+from aftercrash.model.journal import Journal
+from aftercrash.scenario import BACKENDS
+
+
+def model(subject: Subject) -> Journal:
+    # From LoopX's docs/reference/authority-operation-replay.md.
+    return Journal(
+        repeat="refused" if subject.backend == "postgresql" else "replayed", unseen_revisions=False
+    )
+
+
+scenario = Scenario(
+    "loopx.journal",
+    model,
+    loopx.adapter(
+        "journal_driver.py",
+        read,
+        [
+            *loopx.SEEDED_GOAL,
+            "a caller of the store's own interface, whose lock waits time out ten times sooner",
+        ],
+    ),
+    about="An authority store commits state, events and receipts by compare-and-swap, and scans them in order.",
+    backends=BACKENDS,
+    faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
+    starts=[Start(depth=(1, 1, 3))],
+    effort={
+        "quick": Effort(witnesses=30, faulted=2, races=2, traces=3, length=8),
+        "ci": Effort(witnesses=100, faulted=5, traces=12, length=12),
+    },
+    downtime=loopx.DOWNTIME,
+    unsupported=loopx.unsupported,
+    not_qualified={
+        "an outbox and retention": "the stores' interface offers neither",
+        "an event's producer, time and schema version": "the stores keep events as opaque objects",
+        "checkpoints, artifacts and traces": "the stores have no such objects",
+    },
+    mutants=MUTANTS,
+)
