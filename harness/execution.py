@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from aftercrash import finding
 from aftercrash.contract import Action, Rule
 from aftercrash.errors import HarnessError, Unavailable
-from aftercrash.finding import Event, Failure, Sighting, Violated, show
+from aftercrash.finding import Failure, Violated, show
+from aftercrash.history import History
 from aftercrash.oracle import Oracle
 from aftercrash.postgres.proxy import WireStop
 from aftercrash.sandbox import folder
@@ -20,8 +21,7 @@ from aftercrash.sandbox.points import WORLD, globs
 from aftercrash.sandbox.sandbox import Hung, Image
 from aftercrash.sandbox.seccomp import FileStop
 from aftercrash.sandbox.stop import Stop
-from aftercrash.tally import digest
-from aftercrash.trace import CONTINUE, REPLY, RESTART, RETRY, Fault, Step, Trace, seconds_of
+from aftercrash.trace import CONTINUE, REPLY, RESTART, RETRY, Fault, Step, seconds_of
 
 if TYPE_CHECKING:
     from aftercrash.rig import Rig
@@ -37,25 +37,15 @@ class Pending(NamedTuple):
     stop: Stop | None = None
 
 
-class Execution:
-    """Its fields are replaced and never changed in place, so that `copy` is cheap."""
-
+class Execution(History):
     def __init__(self, rig: Rig) -> None:
+        super().__init__(rig.tally)
         self.rig, self.model, self.sandbox = rig, rig.model, rig.sandbox
         self.oracle = Oracle(rig.model)
-        self.trace = Trace((), ())
-        self.phase = "setup"
-        self.events: tuple[Event, ...] = ()
-        self.faults: frozenset[str] = frozenset()
-        self.idle: frozenset[int] = frozenset()
-        self.shortcut = False
         self.view: Any = None
         self.missed = False
         """The last step named nothing, or its fault did not fire."""
-        self.crash_state = b""
-        """Names the last crash: its model state, request and point."""
         self._calls = 0
-        self._subject: tuple[Any, Action] | None = None
         self._unanswered: tuple[Action, ...] = ()
         self._pending: tuple[Pending, ...] = ()
         self._orphans: tuple[int, ...] = ()
@@ -67,11 +57,6 @@ class Execution:
         twin = copy.copy(self)
         twin.oracle = copy.copy(self.oracle)
         return twin
-
-    def sighting(self, failure: Failure) -> Sighting:
-        return Sighting(
-            self.trace, failure, tuple(sorted(self.faults)), self.events, self.shortcut, self.idle
-        )
 
     def run(self, step: Step, observe: Observer | None = None) -> None:
         """Take one step, or raise `Violated`. `observe` sees the target at each point."""
@@ -129,9 +114,9 @@ class Execution:
         states = self.oracle.states()
         for name, promise in self.model.eventually.items():
             if any(map(promise.done, states)):
-                self.rig.tally.marks[name] += 1
+                self.tally.marks[name] += 1
             elif gate := next(filter(None, map(promise.gate, states)), None):
-                self.rig.tally.gates[f"{name}: {gate}"] += 1
+                self.tally.gates[f"{name}: {gate}"] += 1
             else:
                 raise Violated(Failure(name, "recovery", ("not reached",), name, f"stored {show(self.view)}"))
 
@@ -149,9 +134,9 @@ class Execution:
             wrong = (f"reader raised {type(error).__name__}",)
             raise Violated(Failure(finding.READABLE.name, verb, wrong, "a readable store", got)) from None
         if self.events and view != self.view:
-            self.rig.tally.counts["readbacks that changed"] += 1
+            self.tally.counts["readbacks that changed"] += 1
         self.view = view
-        self.rig.tally.marks.update(
+        self.tally.marks.update(
             self.oracle.readback(view, rule, verb, [each.number for each in self._pending])
         )
 
@@ -208,7 +193,7 @@ class Execution:
             self._fired(at_reply)
         elif fault and not fired:
             self.missed = True
-            self.rig.tally.unfired[fault.kind] += 1
+            self.tally.unfired[fault.kind] += 1
         if call.answer is None:
             self._pending += (Pending(number, call),)
             self._amend(note="blocked")
@@ -289,7 +274,7 @@ class Execution:
                 violated.failure = violated.failure._replace(property=promise.rule.name)
             raise
         if lenient and (promise := self.rig.scenario.judged_after):
-            self.rig.tally.marks[promise.rule.name] += 1
+            self.tally.marks[promise.rule.name] += 1
 
     def _collect(self, logged: int = 0) -> None:
         """Judge the calls that were blocked and have now answered."""
@@ -317,7 +302,7 @@ class Execution:
         else:
             sandbox.kill()
         folder.grow_older(sandbox.data, self.rig.scenario.downtime)
-        self.rig.tally.counts["real kills"] += 1
+        self.tally.counts["real kills"] += 1
         self._mourn(victim.number if victim else None, fault, actor)
 
     def _mourn(self, number: int | None, fault: Fault | None, actor: str | None) -> None:
@@ -330,7 +315,7 @@ class Execution:
             self._fired(fault)
         else:
             self.faults |= {"restart"}
-            self.rig.tally.counts["restarts"] += 1
+            self.tally.counts["restarts"] += 1
         if actor is None:
             self.oracle.undecided -= {*self._dormant}
             self.oracle.abandon(
@@ -366,47 +351,12 @@ class Execution:
         self._log(Action("clock", "", t=self.sandbox.now - self.sandbox.store.epoch), note=label)
         if label and self.phase == "step":
             self.faults |= {"lease-expiry"}
-            self.rig.tally.fired["lease-expiry"] += 1
+            self.tally.fired["lease-expiry"] += 1
         self.read_back(finding.IDLE, "clock")
 
     def _elapse(self, seconds: int) -> None:
         self.oracle.change(lambda state: self.model.elapse(state, seconds))
         self.sandbox.set_clock(self.sandbox.now + seconds)
-
-    def _fired(self, fault: Fault) -> None:
-        verb, tally = self.events[-1].request.verb, self.rig.tally
-        self._amend(fault=fault)
-        self.trace = self.trace.but(len(self.trace.steps) - 1, fault)
-        where = f"after {fault.after}" if fault.after else "before any write"
-        if fault.kind == "lost-response":
-            where = "to the caller" if fault.at == REPLY else f"to {fault.at.kind} {fault.at.path}"
-        self.faults |= {f"{fault.kind} in {verb}, {where}"}
-        tally.fired[fault.kind] += 1
-        tally.points[verb, fault.kind, where] += 1
-        if fault.kind in ("crash", "power-loss") and verb != "restart":
-            self.crash_state = digest(self._subject, fault)
-
-    def _record(self, step: Step) -> None:
-        self.rig.tally.counts["steps"] += 1
-        setup, steps = self.trace
-        if self.phase == "setup":
-            self.trace = Trace((*setup, step.action), steps)
-        elif self.phase == "step":
-            self.trace = Trace(setup, (*steps, step))
-
-    def _log(self, request: Action, note: str = "") -> None:
-        self.events += (Event(self.phase, request, note=note),)
-
-    def _amend(self, **changes: Any) -> None:
-        self.events = (*self.events[:-1], self.events[-1]._replace(**changes))
-
-    def _was_hurt(self) -> bool:
-        return bool(self.faults - {"lease-expiry"})
-
-    def _so_far(self) -> str:
-        return (
-            f" at the end of {'; '.join(repr(event.request) for event in self.events)}" if self.events else ""
-        )
 
 
 def _disturb(stop: Stop, fault: Fault) -> bool:

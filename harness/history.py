@@ -1,0 +1,67 @@
+"""What has happened so far in one trace."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from aftercrash.contract import Action
+from aftercrash.finding import Event, Failure, Sighting
+from aftercrash.tally import Tally, digest
+from aftercrash.trace import REPLY, Fault, Step, Trace
+
+
+class History:
+    """Its fields are replaced and never changed in place, so that a shallow copy is a snapshot."""
+
+    def __init__(self, tally: Tally) -> None:
+        self.tally = tally
+        self.phase = "setup"
+        self.trace = Trace((), ())
+        """The steps that did run, with the faults that did fire."""
+        self.events: tuple[Event, ...] = ()
+        self.faults: frozenset[str] = frozenset()
+        self.idle: frozenset[int] = frozenset()
+        self.shortcut = False
+        self.crash_state = b""
+        """Names the last crash: its model state, request and point."""
+        self._subject: tuple[Any, Action] | None = None
+
+    def sighting(self, failure: Failure) -> Sighting:
+        return Sighting(
+            self.trace, failure, tuple(sorted(self.faults)), self.events, self.shortcut, self.idle
+        )
+
+    def _record(self, step: Step) -> None:
+        self.tally.counts["steps"] += 1
+        setup, steps = self.trace
+        if self.phase == "setup":
+            self.trace = Trace((*setup, step.action), steps)
+        elif self.phase == "step":
+            self.trace = Trace(setup, (*steps, step))
+
+    def _log(self, request: Action, note: str = "") -> None:
+        self.events += (Event(self.phase, request, note=note),)
+
+    def _amend(self, **changes: Any) -> None:
+        self.events = (*self.events[:-1], self.events[-1]._replace(**changes))
+
+    def _fired(self, fault: Fault) -> None:
+        verb, tally = self.events[-1].request.verb, self.tally
+        self._amend(fault=fault)
+        self.trace = self.trace.but(len(self.trace.steps) - 1, fault)
+        where = f"after {fault.after}" if fault.after else "before any write"
+        if fault.kind == "lost-response":
+            where = "to the caller" if fault.at == REPLY else f"to {fault.at.kind} {fault.at.path}"
+        self.faults |= {f"{fault.kind} in {verb}, {where}"}
+        tally.fired[fault.kind] += 1
+        tally.points[verb, fault.kind, where] += 1
+        if fault.kind in ("crash", "power-loss") and verb != "restart":
+            self.crash_state = digest(self._subject, fault)
+
+    def _was_hurt(self) -> bool:
+        return bool(self.faults - {"lease-expiry"})
+
+    def _so_far(self) -> str:
+        return (
+            f" at the end of {'; '.join(repr(event.request) for event in self.events)}" if self.events else ""
+        )
