@@ -171,21 +171,20 @@ def test_restores_do_not_bloat(database):
         assert sizes[2] < sizes[0] * 1.3
 
 
-def test_working_and_drain(server, database):
+def test_blocked_and_drain(server, database):
     with closing(server.database()) as neighbour, as_target(neighbour) as bystander:
         holder, waiter, sleeper = (as_target(database) for _ in range(3))
         holder.execute("CREATE TABLE t ()")
         holder.execute("BEGIN; LOCK t")
         threads = [in_background(waiter, "LOCK t; SELECT pg_sleep(600)")]
         until(lambda: database.connection.execute("SELECT 1 FROM pg_locks WHERE NOT granted").rowcount)
-        assert not database.working()
         threads.append(in_background(sleeper, "SELECT pg_sleep(600)"))
-        until(database.working)
-        assert not neighbour.working()
+        until(lambda: database.blocked() == 1)
+        assert not neighbour.blocked()
         database.drain()
         for thread in threads:
             thread.join()
-        assert not database.working()
+        assert not database.blocked()
         assert bystander.execute("SELECT 1").fetchone() == (1,)
         for connection in (holder, waiter, sleeper):
             connection.close()

@@ -24,10 +24,8 @@ PATIENCE = 20
 TARGETS_BACKENDS = """
     FROM pg_stat_get_activity(NULL)
     WHERE datid = %s AND backend_type = 'client backend' AND application_name <> %s"""
-# A backend that waits for the rest of a pipeline shows as active, as does one whose lock was just granted.
-WORKING = f"""
-    SELECT 1 {TARGETS_BACKENDS} AND state = 'active' AND wait_event IS DISTINCT FROM 'ClientRead'
-    AND (wait_event_type IS DISTINCT FROM 'Lock' OR pg_blocking_pids(pid) = '{{}}')"""
+# A backend whose lock was just granted still shows as waiting, but nothing blocks it.
+BLOCKED = f"SELECT 1 {TARGETS_BACKENDS} AND wait_event_type = 'Lock' AND pg_blocking_pids(pid) <> '{{}}'"
 
 
 def connect(dsn: str, **settings: Any) -> psycopg.Connection[Any]:
@@ -92,19 +90,19 @@ class Database:
             self._tables = self._tables or Tables(connection)
             self._tables.write(connection, rows)
 
-    def working(self) -> bool:
-        """Whether a statement of the target is running, and not waiting on a lock."""
-        return self._any(WORKING)
+    def blocked(self) -> int:
+        """How many of the target's statements wait on a lock."""
+        return self._count(BLOCKED)
 
     def drain(self) -> None:
         """Wait until the target has no backend left, since one that outlives its client may still commit."""
         began = time.monotonic()
-        while self._any(f"SELECT 1 {TARGETS_BACKENDS}"):
+        while self._count(f"SELECT 1 {TARGETS_BACKENDS}"):
             waited = time.monotonic() - began
             if waited > PATIENCE:
                 raise Unavailable(f"PostgreSQL did not end the target's sessions within {PATIENCE} s")
             if waited > GRACE:
-                self._any(f"SELECT pg_terminate_backend(pid) {TARGETS_BACKENDS}")
+                self._count(f"SELECT pg_terminate_backend(pid) {TARGETS_BACKENDS}")
             time.sleep(0.0002 + waited / 8)
 
     def disconnect(self) -> None:
@@ -121,9 +119,9 @@ class Database:
                 if self._own_server:
                     admin.execute(sql.SQL("DROP ROLE {}").format(sql.Identifier(self._role)))
 
-    def _any(self, query: str) -> bool:
+    def _count(self, query: str) -> int:
         with self._own() as connection:
-            return bool(connection.execute(query, [self._oid, self._prefix]).rowcount)
+            return connection.execute(query, [self._oid, self._prefix]).rowcount
 
     def _create(self, admin: psycopg.Connection[Any]) -> None:
         create = sql.SQL("CREATE DATABASE {} OWNER {} TEMPLATE template0")

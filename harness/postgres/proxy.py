@@ -40,7 +40,7 @@ class Link:
     def __init__(self, proxy: Proxy, client: socket.socket, server: socket.socket) -> None:
         self.proxy, self.client, self.server = proxy, client, server
         self.wire = Wire() if proxy.watched else None
-        self.stopped = self.cutting = self.hung_up = False
+        self.stopped = self.cutting = self.hung_up = self.asked = False
         self._unsent = {client: b"", server: b""}
         for end in (client, server):
             end.setblocking(False)
@@ -92,6 +92,7 @@ class Link:
             else:
                 self._send(self.server, data)
             return
+        self.asked = False
         if self.wire:
             self.wire.received(data)
         if not data:
@@ -102,6 +103,7 @@ class Link:
             self._send(self.client, data)
 
     def _send(self, end: socket.socket, data: bytes) -> None:
+        self.asked |= end is self.server and bool(data)
         if data := self._unsent[end] + data:
             try:
                 data = data[end.send(data) :]
@@ -124,6 +126,11 @@ class Proxy:
 
     def next_stop(self) -> WireStop | None:
         return next(filter(None, map(Link.next_stop, self.links)), None)
+
+    def owed(self) -> int:
+        """How many connections wait for the server, or for the proxy to pass a message on."""
+        live = [link for link in self.links if not (link.stopped or link.hung_up)]
+        return sum(bool(link.asked or (link.wire and (link.wire.busy or link.wire.holds))) for link in live)
 
     def draining(self) -> bool:
         return any(link.hung_up for link in self.links)

@@ -45,6 +45,11 @@ class Wire:
         """The server has not finished with the last point."""
         return bool(self._awaited)
 
+    @property
+    def holds(self) -> bool:
+        """Some of the client's bytes have not been released."""
+        return bool(self._client)
+
     def sent(self, data: bytes) -> None:
         self._client += data
 

@@ -23,6 +23,9 @@ class Loop:
         if self._handlers.pop(descriptor, None):
             self._poll.unregister(descriptor)
 
+    def idle(self) -> bool:
+        return not self._poll.poll(0)
+
     def turn(self, seconds: float) -> Iterator[Stop]:
         for descriptor, events in self._poll.poll(seconds * 1000):
             if (handler := self._handlers.get(descriptor)) and (stop := handler(events)):

@@ -32,7 +32,9 @@ if TYPE_CHECKING:
     from aftercrash.postgres.database import Rows
     from aftercrash.postgres.server import Server
 
-TICK = 0.03
+TICK = 0.02
+QUIET_LOOKS = 2
+WATCHDOG = 0.1
 DRAIN = 0.5
 LONGEST_SPIN = 10
 MOST_PROCESSES = 300
@@ -143,10 +145,10 @@ class Sandbox:
         """Run the target while `waiting`, or until it is blocked, and yield it at each point if `named`."""
         self._heedful = named or self.disk is not None
         started = time.monotonic()
-        tick, activity = started + (0 if may_block else TICK), Activity()
+        tick, activity, quiet = started + (0 if may_block else WATCHDOG), Activity(), 0
         while waiting():
             first = self.proxy.next_stop() if self.proxy and self.proxy.watched else None
-            for stop in (first,) if first else self._loop.turn(TICK):
+            for stop in (first,) if first else self._loop.turn(max(0, tick - time.monotonic())):
                 if self._heedful and self.namer.name(stop):
                     yield stop
                     if not stop.taken:
@@ -154,7 +156,7 @@ class Sandbox:
                 else:
                     stop.go()
             if (now := time.monotonic()) > tick and waiting():
-                tick, processes = now + TICK, self.host.guarded.processes()
+                tick, processes = now + (TICK if may_block else WATCHDOG), self.host.guarded.processes()
                 if len(processes) > MOST_PROCESSES or now - started > self.patience:
                     self.kill()
                     many = len(processes) > MOST_PROCESSES
@@ -163,13 +165,11 @@ class Sandbox:
                         if many
                         else f"no answer in {self.patience:g} s"
                     )
-                quiet = (
-                    may_block
-                    and activity.quiet(processes)
-                    and not (self.database and self.database.working())
-                )
+                quiet = quiet + 1 if may_block and activity.quiet(processes) and self._owes_nothing() else 0
                 # A call that is wrongly taken for blocked is still judged rightly, only later.
-                if quiet or (may_block and now - started > min(LONGEST_SPIN, self.patience / 2)):
+                if quiet >= QUIET_LOOKS or (
+                    may_block and now - started > min(LONGEST_SPIN, self.patience / 2)
+                ):
                     return
 
     def wait(self, waiting: Callable[[], bool], may_block: bool = False) -> None:
@@ -293,6 +293,11 @@ class Sandbox:
         self.store.memo, self.store.now = self.memo, self.now
         self.store._connection = self.database.connection if self.database else None
         return self.adapter.read(self.store)
+
+    def _owes_nothing(self) -> bool:
+        """Whether the target waits neither for the harness nor for a database server that is at work."""
+        owed = self.proxy.owed() if self.proxy else 0
+        return (not owed or not self.database or owed <= self.database.blocked()) and self._loop.idle()
 
     def _let_go_of_store(self) -> None:
         """Do the cheapest thing that stands for a restart."""
