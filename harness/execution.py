@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import errno
+import time
 import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -43,6 +44,7 @@ class Execution(History):
         self.rig, self.model, self.sandbox = rig, rig.model, rig.sandbox
         self.oracle = Oracle(rig.model)
         self.view: Any = None
+        self.step_began = time.monotonic()
         self.missed = False
         """The last step named nothing, or its fault did not fire."""
         self._calls = 0
@@ -61,7 +63,7 @@ class Execution(History):
     def run(self, step: Step, observe: Observer | None = None) -> None:
         """Take one step, or raise `Violated`. `observe` sees the target at each point."""
         action, before = step.action, self.oracle.candidates
-        self.missed = False
+        self.missed, self.step_began = False, time.monotonic()
         try:
             if action.verb == "clock":
                 self._move_clock(action)

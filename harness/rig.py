@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from aftercrash.postgres.server import Server
 
 CLOCK_PROBE = 100_000
+STALL = 4.5
+"""A failing step that takes this many seconds, and far longer than is usual, has waited out a time-out."""
 
 
 class Rig:
@@ -33,14 +35,14 @@ class Rig:
     def begin(self, job: Job, deadline: float = math.inf) -> None:
         """Start a unit of work. Nothing but warmth is carried over, so no result depends on the order of units."""
         self.job, self.scenario, self.model = job, job.scenario, job.model
-        self.tally, self.deadline = Tally(), deadline
+        self.tally, self.deadline, self._began = Tally(), deadline, time.monotonic()
         self._snapshots: dict[Trace, tuple[Execution, Image]] = {}
 
     def past_deadline(self) -> bool:
         return time.time() > self.deadline
 
     def out_of_time(self) -> bool:
-        # After a hang, each further case could cost the watchdog's whole patience.
+        # After a hang or a stall, each further case could cost as much again.
         late = self.past_deadline() or self.tally.counts["hangs"] > 0
         self.tally.counts["units cut short"] |= late
         return late
@@ -106,7 +108,9 @@ class Rig:
         except Violated as violated:
             self.tally.sight(execution.sighting(violated.failure))
             self.tally.counts.update(["traces", "traces cut short"])
-            self.tally.counts["hangs"] += violated.failure.wrong == ("hangs",)
+            usual = (execution.step_began - self._began) / max(1, self.tally.counts["steps"])
+            stalled = time.monotonic() - execution.step_began > max(STALL, 30 * usual)
+            self.tally.counts["hangs"] += stalled or violated.failure.wrong == ("hangs",)
 
     def end(self, execution: Execution, trodden: Callable[[], bool] = lambda: False) -> None:
         left = execution.view

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 TICK = 0.02
 QUIET_LOOKS = 2
 WATCHDOG = 0.1
+START_PATIENCE = 120
 DRAIN = 0.5
 LONGEST_SPIN = 10
 MOST_PROCESSES = 300
@@ -99,7 +100,7 @@ class Sandbox:
         )
         self.host.boot(self.adapter, installed, ctx)
         try:
-            self.wait(lambda: not self.host.verbs)
+            self._wait_long(lambda: not self.host.verbs)
         except Hung as hung:
             raise HarnessError(f"the driver did not load: {hung}") from None
 
@@ -120,7 +121,7 @@ class Sandbox:
         """Call one of the driver's own methods, which no fault touches."""
         call = self.call(Action(verb))
         try:
-            self.wait(lambda: call.answer is None)
+            self._wait_long(lambda: call.answer is None)
         except Hung as hung:
             raise HarnessError(f"the driver's {verb} failed: {hung}") from None
         assert call.answer
@@ -293,6 +294,14 @@ class Sandbox:
         self.store.memo, self.store.now = self.memo, self.now
         self.store._connection = self.database.connection if self.database else None
         return self.adapter.read(self.store)
+
+    def _wait_long(self, waiting: Callable[[], bool]) -> None:
+        """Loading and setting up may be slow where no step is."""
+        usual, self.patience = self.patience, max(self.patience, START_PATIENCE)
+        try:
+            self.wait(waiting)
+        finally:
+            self.patience = usual
 
     def _owes_nothing(self) -> bool:
         """Whether the target waits neither for the harness nor for a database server that is at work."""
