@@ -22,7 +22,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 mutants: $(READY)
-	$(BIN)/aftercrash mutants $(ARGS)
+	$(BIN)/aftercrash mutants --profile ci $(or $(ARGS),loopx reference)
 
 deep: $(READY)
 	$(BIN)/aftercrash run --profile deep $(ARGS)

@@ -25,6 +25,7 @@ from aftercrash.search.walks import walk
 from aftercrash.tally import Tally, order
 
 MOST_FINDINGS = 12
+TOO_MANY = f"further failures were seen, past the limit of {MOST_FINDINGS} findings"
 
 
 def prepare(rig: Rig) -> list[Unit]:
@@ -83,9 +84,7 @@ class Run:
         if eager or not (self.tasks or self.running):
             self.tasks.extendleft(reversed(list(self._confirmations())))
         if sum(not finding.known for finding in self.result.findings) >= MOST_FINDINGS and self.tasks:
-            self.result.shortfalls.append(
-                f"further failures were seen, past the limit of {MOST_FINDINGS} findings"
-            )
+            self.result.shortfalls.append(TOO_MANY)
             self.stop_searching()
             self.tasks.clear()
         if not (self.tasks or self.running):

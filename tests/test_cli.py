@@ -62,9 +62,10 @@ def test_a_trace_never_runs_a_file_that_it_names(tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-def test_a_targets_text_stays_text(tmp_path):
+def test_a_targets_text_stays_text_and_holds_no_password(tmp_path):
     done = aftercrash("run", "toy.raises", "-j", "1", cwd=project(tmp_path))
     assert "\x1b" not in done.stdout and r"\x1b[31m<b>no</b>" in done.stdout
+    assert "me:***@db" in done.stdout and "hunter2" not in done.stdout
 
 
 def test_a_known_finding_is_shown_and_fails_only_when_strict(tmp_path):

@@ -12,11 +12,9 @@ from rich.text import Text
 from aftercrash.report.text import printable
 
 STYLES = {
-    "VIOLATION": "bold red",
-    "ERROR": "bold red",
-    "INCONCLUSIVE": "yellow",
-    "KNOWN": "yellow",
-    "PASS": "green",
+    **dict.fromkeys(("VIOLATION", "ERROR", "INTRODUCED", "MISSED"), "bold red"),
+    **dict.fromkeys(("INCONCLUSIVE", "KNOWN", "UNDETERMINED"), "yellow"),
+    **dict.fromkeys(("PASS", "caught"), "green"),
 }
 LOG_EVERY = 10
 

@@ -101,7 +101,7 @@ class Files:
         elif self.flaw == "forks" and token == "t2":
             subprocess.run("while :; do sleep 60 & done", shell=True, check=False)
         elif self.flaw == "raises":
-            raise ValueError("\x1b[31m<b>no</b>")
+            raise ValueError("\x1b[31m<b>no</b> at postgresql://me:hunter2@db or password=hunter2")
         elif self.flaw == "daemon":
             subprocess.Popen(["sleep", "600"], start_new_session=True)
             time.sleep(0.05)
