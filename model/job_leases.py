@@ -256,7 +256,7 @@ class JobLeases(Model[State]):
             return EDGE
         if any((request.actor, job.name) in state.runs for job in ready):
             return OWN
-        if request["stopping"] and len(batch) > 1:
+        if request["stopping"] and len(ready) > 1:
             return DRAINS
         if len({job.status for job in ready}) > 1 and len({job.priority for job in ready}) > 1:
             return ORDERS_STALE

@@ -15,17 +15,19 @@ RECOVERS = Rule(
 COMPLETES = Rule("a workflow that returns is a success, with its result", WORKFLOWS)
 FAILS = Rule("a workflow that raises ends in error", WORKFLOWS)
 FINAL = Rule("a workflow's outcome is recorded once", CONCURRENT)
+ONLY_PENDING = Rule("a run records no outcome for a workflow that is back in a queue", CONCURRENT)
 
 SAVES = {
     "step": Rule("a finished step is saved, and its workflow goes on", WORKFLOWS),
     "retried step": Rule("a step's write to a stream is kept", TALKING),
-    "recv": Rule("a receive consumes the oldest message, once, and its workflow goes on", TALKING),
+    "recv": Rule("a receive consumes one message, and its workflow goes on", TALKING),
     "send": Rule("a workflow sends a message exactly once", TALKING),
     "write": Rule("a workflow writes to a stream exactly once", TALKING),
     "publish": Rule("an event holds the value that was set last", TALKING),
     "child": Rule("a workflow enqueues its child exactly once", QUEUES),
 }
 SAVES_ERROR = Rule("a step's error is saved as its result", WORKFLOWS)
+OLDEST = Rule("messages are received in the order in which they were sent", TALKING)
 NO_MESSAGE = Rule("a receive that times out is saved as such", TALKING)
 REPLAYS = Rule("a saved step is replayed and never run again", WORKFLOWS, claim="recovery basis")
 REPLAYED = {

@@ -292,21 +292,22 @@ class Workflows(Model[State]):
                 state.swap(run, run.given(saved)), request, rules.REPLAYED.get(operation, rules.REPLAYS)
             )
         else:
-            rule = {"failed": rules.SAVES_ERROR, "no message": rules.NO_MESSAGE}
+            rule = rules.OLDEST if operation == "recv" and flow.inbox[1:] else rules.SAVES[operation]
             flow, state, value = _operate(state, flow, run, request["fail"])
             flow, moved = flow._replace(saved=(*flow.saved, value)), run.given(value)
             state = state.swap(run, moved).put(flow)
             if flow.status == "PENDING" and not run.owns:
                 state = state.pass_to(moved)
-            yield _go(state, request, rule.get(value, rules.SAVES[operation]) if run.owns else rules.STALE)
+            rule = {"failed": rules.SAVES_ERROR, "no message": rules.NO_MESSAGE}.get(value, rule)
+            yield _go(state, request, rule if run.owns else rules.STALE)
 
     def _return(self, state: State, request: Action, flow: Workflow, run: Run) -> Outcomes:
         stopped = state.swap(run, None)
         ended = stopped.release(flow.ended("ERROR" if "failed" in run.seen else "SUCCESS"))
         if flow.status == "CANCELLED":
             yield _go(stopped, request, rules.STAYS_CANCELLED)
-        elif flow.status not in ACTIVE:
-            yield _go(stopped, request, rules.FINAL)
+        elif flow.status != "PENDING":
+            yield _go(stopped, request, rules.ONLY_PENDING if flow.status == "ENQUEUED" else rules.FINAL)
         elif run.owns:
             yield _go(ended, request, rules.FAILS if "failed" in run.seen else rules.COMPLETES)
         else:

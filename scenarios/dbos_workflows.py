@@ -1,12 +1,12 @@
 """DBOS's workflows, on two executors and a client."""
 
-from aftercrash import Effort, Mutant, Scenario, Start, Subject
+from aftercrash import Action, Effort, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.dbos import adapter
-from aftercrash.model.workflows import Workflows
+from aftercrash.model.workflows import FIRST, Workflows, enqueue
 
 # Each trace starts DBOS afresh, so this is one case for each rule and little else. Only PostgreSQL can lose
 # the reply to a commit, so it gets the most faults.
-QUICK = Effort(witnesses=50, faulted=24, races=1, traces=4, explore=20_000, batch=12)
+QUICK = Effort(witnesses=50, faulted=24, races=1, traces=4, explore=40_000, batch=12)
 
 
 def model(subject: Subject) -> Workflows:
@@ -21,7 +21,16 @@ scenario = Scenario(
     adapter=adapter,
     backends=("sqlite", "postgresql"),
     faults=("crash", "lost-response", "pause"),
-    starts=(Start(depth=(0, 2, 3)),),
+    starts=(
+        Start(depth=(0, 2, 3)),
+        Start(
+            "an executor runs a workflow from the queue",
+            (enqueue(FIRST), Action("poll", "a")),
+            depth=(0, 1, 2),
+            faulted=(Action("recover", "b", executor="a"),),
+            raced=True,
+        ),
+    ),
     effort={"quick": QUICK, "quick sqlite": QUICK._replace(faulted=12, images=3)},
     hold_at=("world/effects",),
     unsupported=lambda subject: (
@@ -37,7 +46,7 @@ scenario = Scenario(
         Mutant(
             "a receive leaves its message unconsumed",
             [("_sys_db.py", ".values(consumed=True,", ".values(consumed=False,")],
-            breaks="a receive consumes the oldest message, once, and its workflow goes on",
+            breaks="a receive consumes one message, and its workflow goes on",
         ),
     ),
 )

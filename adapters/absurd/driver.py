@@ -42,7 +42,7 @@ class Driver:
 
     def _connect(self) -> None:
         self.connection = psycopg.connect(self.ctx.dsn, autocommit=True)
-        self.app = absurd_sdk.Absurd(self.connection, default_max_attempts=self.ctx.options["attempts"])
+        self.app = absurd_sdk.Absurd(self.connection)
         self.app.register_task("program")(self._handler)
 
     def _call(self, call: Callable[[], object]) -> Reply:
@@ -64,6 +64,7 @@ class Driver:
 
     def spawn(self, task: str, program: list[str], backoff: int, life: int | None) -> Reply:
         options = {
+            "max_attempts": self.ctx.options["attempts"],
             "retry_strategy": {"kind": "fixed", "base_seconds": backoff} if backoff else None,
             "cancellation": {"max_duration": life} if life else None,
         }
