@@ -16,6 +16,7 @@ from aftercrash.tally import order
 from aftercrash.trace import REPLY, Point, Trace
 
 TRIES_IF_FLAKY = 10
+TOO_MANY = f"further failures were seen, past the limit of {MOST_FINDINGS} findings"
 NOWHERE = Point("nowhere")
 
 
@@ -103,6 +104,8 @@ def classify(own: Run, other: Run, pool: Pool, label: Any) -> None:
                 _mark(finding, answer, label)
                 findings.append(finding)
                 own.result.findings.append(finding)
+    # Each failure past the engine's limit has now been tried too, unless the verdict was settled without it.
+    own.result.shortfalls = [each for each in own.result.shortfalls if each != TOO_MANY]
     own.result.decide()
 
 

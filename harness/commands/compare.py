@@ -39,8 +39,9 @@ class Pair:
 
     def run(self, pool: Pool, update: Callable[[str], None]) -> None:
         base, head, name = self.base, self.head, f"{self.result.scenario} · {self.result.backend}"
-        for _ in progress([head] if self.comparison.unsupported else [base, head], pool):
-            update(f"{name}: {base.units_done + head.units_done} of {base.units + head.units} units")
+        sides = {"head": head} if self.comparison.unsupported else {"base": base, "head": head}
+        for _ in progress([*sides.values()], pool):
+            update(f"{name}: {', '.join(f'{side} {_stage(run)}' for side, run in sides.items())}")
         if not self.comparison.unsupported:
             update(f"{name}: running each side's findings on the other")
             contrast.classify(head, base, pool, "introduced")
@@ -139,6 +140,12 @@ def _stale(accepted: Mapping[str, str], results: Sequence[Result], settings: Set
     whole = {result.scenario for result in results} - {each.scenario for each in results if lines.gaps(each)}
     unjudged = {source.name for source in (*catalog.own(settings), *catalog.bundled())} - whole
     return [name for name in accepted if name not in met and name.rpartition("/")[0] not in unjudged]
+
+
+def _stage(run: Run) -> str:
+    if run.finished or not run.units:
+        return "done" if run.finished else "starting"
+    return "reducing" if run.units_done == run.units else f"{run.units_done} of {run.units} units"
 
 
 def _show(result: Result, out: Path | None) -> None:

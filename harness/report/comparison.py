@@ -7,6 +7,9 @@ from collections.abc import Iterator
 
 from aftercrash.report.schema import Change, Finding, Result, TargetInfo, Verdict, worst
 
+QUIET = ("known", "unchanged", "accepted", "fixed")
+"""The labels of findings that need no one's attention."""
+
 
 def gaps(result: Result) -> list[str]:
     """Why a comparison is not whole."""
@@ -95,8 +98,13 @@ def comparison_lines(result: Result) -> Iterator[str]:
                 f"in {side.search_seconds:.1f} s{', cut short' * side.budget_cut}"
             )
     for finding in (*result.findings, *fixed(result)):
-        note = finding.accepted or finding.other_side or finding.recorded_as
-        yield f"  {label(finding)}: {finding.property}" + f" ({note})" * bool(note)
+        note = (
+            finding.accepted
+            or finding.other_side
+            or finding.recorded_as
+            or f"expected {finding.expected[:60]}"
+        )
+        yield f"  {label(finding)}: {finding.property} ({note})"
     for finding in result.comparison.base.findings:
         if finding.change == "undetermined":
             yield f"  on base, undetermined on head: {finding.property} ({finding.other_side})"

@@ -66,12 +66,11 @@ def _parts(report: Report) -> Iterator[str]:
         if result.comparison
         for each in comparison.fixed(result)
     ]
-    quiet = ("known", "unchanged", "accepted", "fixed")
-    for result, finding in sorted(findings, key=lambda each: comparison.label(each[1]) in quiet):
+    for result, finding in sorted(findings, key=lambda each: comparison.label(each[1]) in comparison.QUIET):
         word = comparison.label(finding)
         title = f"**{word.capitalize()}**: {code(finding.property)} on {code(text.subject(result))}"
         body = block(lines.finding_lines(result, finding))
-        yield f"{title}\n\n{_folded('The trace', body) if word in quiet else body}"
+        yield f"{title}\n\n{_folded('The trace', body) if word in comparison.QUIET else body}"
     for result in report.results:
         for note in (*result.errors, *lines.gaps(result)):
             yield f"⚠️ {code(text.subject(result))}: {code(note[:500])}"

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
 from aftercrash import finding
-from aftercrash.contract import Claim, Rule
+from aftercrash.contract import Rule
 from aftercrash.report import comparison, lines, text
 from aftercrash.report.schema import Finding, Qualification, Report, Result
 
-CLAIMS: dict[Claim, str] = {
+CLAIMS = {
     "legal internal states": "An illegal state is refused where it would be made.",
     "deterministic decisions": "The same facts give the same decision, with no IO and no clock.",
     "composition safety": "No stale commit, repeated effect or invented receipt, on any prefix.",
@@ -41,12 +41,12 @@ def milestones(report: Report) -> list[Qualification]:
 
 
 def _claim(name: str, report: Report) -> Qualification:
-    evidence, against, limits = [], [], []
+    evidence, against, limits = list[str](), list[str](), list[str]()
     for result in report.results:
         ours = [each for each in result.properties if each.claim == name and not each.left_open]
         met = sum(each.exercised > 0 for each in ours)
-        against += _findings(result, lambda each, result=result: _claim_of(result, each) == name)  # type: ignore[misc]
-        if met and _is_whole(result):
+        against += _findings(result, name)
+        if met and not _shortfall(result):
             evidence.append(f"{_run(result)}: {met} of {len(ours)} properties exercised")
         elif ours:
             limits.append(
@@ -64,7 +64,7 @@ def _claim(name: str, report: Report) -> Qualification:
 
 
 def _agreement(name: str, report: Report) -> Qualification:
-    evidence, against, limits = [], [], []
+    evidence, against, limits = list[str](), list[str](), list[str]()
     for result in (each for each in report.results if each.comparison):
         assert result.comparison
         where = f"{result.scenario} · {result.backend} · {comparison.sides(result)}"
@@ -106,10 +106,10 @@ def _sensitivity(name: str, report: Report) -> Qualification:
 
 
 def _milestone(name: str, report: Report) -> Qualification:
-    evidence, against, limits = [], [], []
+    evidence, against, limits = list[str](), list[str](), list[str]()
     for result in (each for each in report.results if name in each.milestones):
-        against += _findings(result, lambda _: True)
-        if _is_whole(result):
+        against += _findings(result)
+        if not _shortfall(result):
             fired = ", ".join(f"{fault} {count:,}" for fault, count in result.faults_fired.items())
             evidence.append(f"{_run(result)}: {fired or 'no faults'}; exhaustive: {text.coverage(result)}")
         else:
@@ -135,19 +135,15 @@ def _judged(
     return Qualification.model_validate({"name": name, "about": about, "status": status, **once})
 
 
-def _findings(result: Result, wanted: Callable[[Finding], bool]) -> Iterator[str]:
+def _findings(result: Result, claim: str = "") -> Iterator[str]:
     for each in result.findings:
-        if each.reproduced[0] and wanted(each):
+        if each.reproduced[0] and claim in ("", _claim_of(result, each)):
             yield f"{text.subject(result)}: {each.property}" + " (known)" * each.known
 
 
 def _claim_of(result: Result, broken: Finding) -> str:
     claims = _ENGINE_CLAIMS | {each.name: each.claim for each in result.properties if each.claim}
     return claims.get(broken.property, "composition safety")
-
-
-def _is_whole(result: Result) -> bool:
-    return not _shortfall(result)
 
 
 def _shortfall(result: Result, gaps: Callable[[Result], list[str]] = Result.gaps) -> str:
