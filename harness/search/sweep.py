@@ -65,12 +65,10 @@ class Sweep:
         self._run_plain([case for case in self.cases if not case.watched])
 
     def _judge_all(self, shots: list[Shot]) -> None:
-        # A torn write is what sets off a repair, so every profile crashes the recovery from one.
-        if twice := [
-            shot
-            for shot in shots
-            if self.profile == "deep" or (shot.step.fault and shot.step.fault.how == "torn")
-        ]:
+        # A torn write is what sets off a repair, so every profile crashes the recovery from one for each case.
+        torn = [shot for shot in shots if shot.step.fault and shot.step.fault.how == "torn"]
+        sampled = {shot.case: shot for shot in self.random.sample(torn, len(torn))}
+        if twice := shots if self.profile == "deep" else list(sampled.values()):
             shots += self._crash_again(twice)
         crashes = [shot for shot in shots if shot.step.fault and shot.step.fault.kind == "crash"]
         # A sampled kill also ends the recording generation, which has to die anyway.
