@@ -1,0 +1,44 @@
+"""LoopX's return pump: a result reaches the conversation that asked for it, once."""
+
+from aftercrash import Action, Effort, Scenario, Start
+from aftercrash.adapters import loopx
+from aftercrash.adapters.loopx import surfaces_setup
+from aftercrash.adapters.loopx.delivery_mutants import MUTANTS
+from aftercrash.adapters.loopx.delivery_reader import read
+from aftercrash.model.delivery import OPENING, Deliveries
+
+WEB, LARK = Action("open", chat="web"), Action("open", chat="lark")
+REPORT, PUMP = Action("report", result="conclusion"), Action("pump", "app", service="up")
+DEEP = (0, 0, 2)
+
+scenario = Scenario(
+    "loopx.delivery",
+    Deliveries(),
+    surfaces_setup.adapter(
+        "delivery_driver.py",
+        read,
+        "conversations written through LoopX's Chat store, with no model",
+        "a sender in place of the Lark adapter, whose service keeps one message for each idempotency key",
+    ),
+    about="A worker's results return to their conversation while the App crashes and the service fails.",
+    backends=("file", "sqlite", "postgresql"),
+    faults=("crash", "lost-response", "lease-expiry"),
+    starts=(
+        Start("a question", [LARK], (0, 0, 1), faulted=[OPENING[0]]),
+        Start("a request from the App", [WEB, *OPENING], DEEP, faulted=[REPORT]),
+        Start("a request from Lark", [LARK, *OPENING], DEEP),
+        Start("progress for Lark", [LARK, *OPENING, REPORT.but(result="progress")], (0, 0, 3)),
+        Start("a result for the App", [WEB, *OPENING, REPORT], DEEP, faulted=[PUMP]),
+        Start("a result for Lark", [LARK, *OPENING, REPORT], DEEP, faulted=[PUMP]),
+    ),
+    effort={
+        "quick": Effort(witnesses=40, faulted=0, traces=0, explore=10_000),
+        "ci": Effort(witnesses=60, faulted=2, traces=0, explore=10_000),
+    },
+    downtime=loopx.DOWNTIME,
+    unsupported=surfaces_setup.unsupported,
+    fault_verbs=("ask", "report", "pump"),
+    not_qualified=surfaces_setup.NOT_QUALIFIED,
+    milestones=("M3",),
+    mutants=MUTANTS,
+)

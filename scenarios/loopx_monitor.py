@@ -1,0 +1,39 @@
+"""LoopX's monitors: quiet, then due, then polled once, through crashes and retries."""
+
+from aftercrash import Action, Effort, Scenario, Start
+from aftercrash.adapters import loopx
+from aftercrash.adapters.loopx import surfaces_setup
+from aftercrash.adapters.loopx.monitor_mutants import MUTANTS
+from aftercrash.adapters.loopx.monitor_reader import read
+from aftercrash.model.monitor import CADENCE, Monitors
+
+SOFT, WATCH, BEAT = Action("soften"), Action("watch", due=0), Action("beat")
+POLL = Action("poll", hash="h1")
+CHANGE = POLL.but(material=True, successor="follow-up")
+DEEP = (0, 0, 2)
+
+scenario = Scenario(
+    "loopx.monitor",
+    Monitors(),
+    surfaces_setup.adapter("monitor_driver.py", read, "a scripted host and validator"),
+    about="A monitor falls due and is polled; a material change makes one successor, and nothing is spent.",
+    backends=("file", "sqlite", "postgresql"),
+    faults=("crash", "lost-response", "lease-expiry"),
+    starts=(
+        Start("a quiet monitor", [SOFT, WATCH.but(due=600, expires=3000)], DEEP),
+        Start("a selected monitor", [SOFT, WATCH, BEAT], DEEP, faulted=[CHANGE]),
+        Start("a second poll", [SOFT, WATCH, BEAT, POLL, Action("clock", seconds=CADENCE), BEAT], DEEP),
+        # The lease is live for the poll, and has ended when a crashed poll is retried.
+        Start("a lease about to end", [WATCH, Action("lease", ttl=5), BEAT], DEEP, faulted=[POLL]),
+    ),
+    effort={
+        "quick": Effort(witnesses=30, faulted=0, traces=0, explore=5000, images=12),
+        "ci": Effort(witnesses=40, faulted=1, traces=0, explore=5000, images=30),
+    },
+    downtime=loopx.DOWNTIME,
+    unsupported=surfaces_setup.unsupported,
+    fault_verbs=("beat", "poll"),
+    not_qualified=surfaces_setup.NOT_QUALIFIED,
+    milestones=("M3",),
+    mutants=MUTANTS,
+)

@@ -1,0 +1,47 @@
+"""LoopX's gates and deferred Todos: the next work starts once, or stands where a person can see it."""
+
+from aftercrash import Action, Effort, Scenario, Start
+from aftercrash.adapters import loopx
+from aftercrash.adapters.loopx import surfaces_setup
+from aftercrash.adapters.loopx.successor_mutants import MUTANTS
+from aftercrash.adapters.loopx.successor_reader import read
+from aftercrash.model.successor import Successors
+
+FIRST, NEXT = Action("plan", todo="first"), Action("plan", todo="next")
+GATE = Action("ask", gate="gate 1", scope="budget", todo="next")
+DEFERRED = NEXT.but(status="deferred", after="first")
+APPROVE = Action("decide", "user", gate="gate 1", outcome="approve")
+FINISH = Action("finish", todo="first")
+DEEP = (0, 0, 2)
+
+scenario = Scenario(
+    "loopx.successor",
+    Successors(),
+    surfaces_setup.adapter("successor_driver.py", read, "a scripted host and validator"),
+    about="Gates are decided and prerequisites finished, and the successor runs once or visibly waits.",
+    backends=("file", "sqlite", "postgresql"),
+    faults=("crash", "lost-response", "lease-expiry"),
+    starts=(
+        Start("a gate", [NEXT.but(needs=("budget",)), GATE], (0, 0, 3), faulted=[APPROVE]),
+        Start(
+            "two gates",
+            [NEXT.but(needs=("budget", "design")), GATE, GATE.but(gate="gate 2", scope="design")],
+            DEEP,
+        ),
+        Start("a Todo to hand on", [FIRST], DEEP, faulted=[FINISH.but(successor="next")]),
+        Start("a deferred successor", [FIRST, DEFERRED], DEEP),
+        Start("an open successor that waits", [FIRST, NEXT.but(after="first")], DEEP),
+        Start("a successor deferred to a time", [DEFERRED.but(after=600)], DEEP),
+        Start("a deferred successor with a gate", [FIRST, DEFERRED.but(needs=("budget",)), GATE], DEEP),
+    ),
+    effort={
+        "quick": Effort(witnesses=40, faulted=0, traces=0, explore=5000),
+        "ci": Effort(witnesses=60, faulted=2, traces=0, explore=5000),
+    },
+    downtime=loopx.DOWNTIME,
+    unsupported=surfaces_setup.unsupported,
+    fault_verbs=("ask", "decide", "drop", "finish", "wake"),
+    not_qualified=surfaces_setup.NOT_QUALIFIED,
+    milestones=("M3",),
+    mutants=MUTANTS,
+)
