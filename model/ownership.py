@@ -134,17 +134,14 @@ class Case(Decision):
                     rule = R.DISJOINT
                 elif clash:
                     rule = R.SCOPE_FREED if other.lease.released else R.SCOPE_LAPSED
-        if against:
+        if set(against) - {R.ALIAS}:
             return self.refuse(against)
         epoch = old.epoch if old else 0
         lease = Lease(self.who, key, self.todo.version + 1, epoch + 1, self.state.now + ttl, scopes)
-        [granted] = self.commit(rule, lease=lease, claim=claim)
-        # Without the goal's lock, a rival can act between the commit and its readback.
-        return [
-            granted._replace(then=self.request.but("confirm", epoch=epoch + 1))
-            if self.todo.direct
-            else granted
-        ]
+        [granted] = self.commit(R.ALIAS if against else rule, lease=lease, claim=claim)
+        if self.todo.direct:  # Without the goal's lock, a rival can act between the commit and its readback.
+            granted = granted._replace(then=self.request.but("confirm", epoch=epoch + 1))
+        return [granted, *self.refuse(against)]
 
     def confirm(self, epoch: int | None = None, result: Any = APPLIED) -> Outcomes:
         """An acquisition succeeds only while its execution is the current one."""
@@ -240,7 +237,7 @@ class Case(Decision):
 
 def _scopes_are_exclusive(state: State) -> bool:
     held = [lease.scopes for todo in state.todos if (lease := todo.live(state.now))]
-    return not any(overlap(held[i], held[j]) for i in range(len(held)) for j in range(i))
+    return all(overlap(held[i], held[j]) in (None, R.ALIAS) for i in range(len(held)) for j in range(i))
 
 
 def _holders_are_eligible(state: State) -> bool:
@@ -274,12 +271,13 @@ def _follows(rule: Rule, relation: Callable[[Lease, Lease], bool]) -> Callable[[
     return seen
 
 
-def _retry_after(verb: str, loss: str) -> Callable[[Transition[State]], bool]:
+def _retry_after(loss: str) -> Callable[[Transition[State]], bool]:
     def seen(step: Transition[State]) -> bool:
-        if step.rule is not R.RECEIPT or step.action.verb != verb:
+        todo = step.rule in (R.RECEIPT, R.HISTORY, R.TOO_LATE) and step.before.todo(step.action["todo"])
+        if not todo or not todo.lease:
             return False
-        todo = step.before.todo(step.action["todo"])
-        return todo is not None and loss == ("expiry" if todo.log[-1].verb == verb else todo.log[-1].verb)
+        expired = not todo.lease.released and not todo.live(step.before.now)
+        return loss == ("expiry" if expired else todo.log[-1].verb)
 
     return seen
 
@@ -301,9 +299,7 @@ class Ownership(Model[State]):
         "a live lease's holder is eligible for its Todo": _holders_are_eligible,
     }
     sometimes = {
-        f"{verb} is retried after its lease was lost by {loss}": _retry_after(verb, loss)
-        for verb in ("acquire", "claim")
-        for loss in ("expiry", "release", "transfer")
+        f"a request is retried after {loss}": _retry_after(loss) for loss in ("expiry", "release", "transfer")
     } | {
         "another agent takes over an expired lease": _follows(
             R.TAKE_OVER, lambda old, new: old.owner != new.owner
@@ -311,7 +307,6 @@ class Ownership(Model[State]):
         "a renewed lease is taken over": _follows(R.TAKE_OVER, lambda old, new: old.version > old.epoch),
         "a renewed lease is transferred": _follows(R.TRANSFER, lambda old, new: old.version > old.epoch),
         "a transferred lease is renewed": _follows(R.RENEW, lambda old, new: old.epoch > 1),
-        "a retry comes after the lease has changed": lambda step: step.rule is R.HISTORY,
         "a retry changes its request": lambda step: step.rule is R.CHANGED,
     }
     eventually = {

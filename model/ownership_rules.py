@@ -92,7 +92,6 @@ ONE_EXECUTION = _refusal("a holder can't begin a second execution", _LEASE, "tod
 USED_KEY = _refusal("a new execution needs a new key", _TODO, "idempotency_key_reuse")
 SAME_SCOPE = _refusal("two live leases never share a scope", _LEASE, "write_scope_conflict")
 COVERED = _refusal("a pattern or folder conflicts with the paths in it", _LEASE, "write_scope_conflict")
-ALIAS = _refusal("a path conflicts with another spelling of itself", _LEASE, "write_scope_conflict")
 
 # What counts as proof.
 _INACTIVE = "lease_not_active handoff_mode_requires_lease"
@@ -108,6 +107,8 @@ REPLACED = _refusal("a replaced holder commits no new work", _RFC, "lease_cas_mi
 # Where the documents are silent.
 SEVERAL = Rule("a request that fails several conditions is refused for any one of them", left_open=True)
 SAME_EXECUTION = Rule("asking anew for the lease that one holds grants nothing more", left_open=True)
+ALIAS = Rule("two spellings of one path may or may not conflict", left_open=True)
+CODES[ALIAS] = CODES[SAME_SCOPE]
 UNCLAIMED_EDIT = Rule("an edit under a lease may also need the claim", left_open=True)
 OTHERS_HISTORY = Rule("another agent's ended lease may bar an edit without proof", left_open=True)
 OTHER_WORDS = Rule("finishing again in other words is refused or ignored", left_open=True)

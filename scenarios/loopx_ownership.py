@@ -18,7 +18,7 @@ def add(number: int = 1, **traits: object) -> Action:
 CLAIM, WAIT = Action("claim", todo="todo 1"), Action("wait", todo="todo 1", proof="held")
 
 # The backends share LoopX's decisions, so the quick profile tries them all on the cheapest one.
-EVERY_DECISION = Effort(witnesses=540, faulted=11, races=2, traces=6, length=12, explore=60_000)
+EVERY_DECISION = Effort(witnesses=570, faulted=11, races=2, traces=6, length=12, explore=60_000)
 EVERY_STORE = EVERY_DECISION._replace(witnesses=60, faulted=2, traces=3)
 
 scenario = Scenario(

@@ -18,6 +18,11 @@ _FILE = "control_plane/coordination/file_authority_store.ts"
 _SQLITE = "control_plane/coordination/sqlite_authority_store.ts"
 _POSTGRESQL = "control_plane/coordination/postgresql_authority_store.ts"
 
+# The harness's own properties, which hold for every scenario.
+_WHOLE = Rule("an interrupted step is whole or absent")
+_READABLE = Rule("the store stays readable")
+_SERIAL = Rule("overlapping steps take effect one at a time")
+
 
 def _mutant(name: str, breaks: Rule, path: str, old: str, new: str, *backends: str) -> Mutant:
     return Mutant(name, [(path, old, new)], breaks.name, backends)
@@ -115,7 +120,7 @@ _RECEIPTS = (
 _STORES = (
     _mutant(
         "the store's file is rewritten in place",
-        R.ACQUIRE,
+        _READABLE,
         _FILE,
         "await rename(temporary, path);",
         'await (await import("node:fs/promises")).writeFile(path, payload);',
@@ -123,7 +128,7 @@ _STORES = (
     ),
     _mutant(
         "SQLite commits the log before the head",
-        R.ACQUIRE,
+        _WHOLE,
         _SQLITE,
         "      db.prepare(`INSERT INTO head VALUES",
         '      db.exec("COMMIT; BEGIN IMMEDIATE");\n      db.prepare(`INSERT INTO head VALUES',
@@ -131,7 +136,7 @@ _STORES = (
     ),
     _mutant(
         "PostgreSQL commits the log before the head",
-        R.ACQUIRE,
+        _WHOLE,
         _POSTGRESQL,
         "const updated = await",
         'await connection.query("COMMIT");'
@@ -147,7 +152,7 @@ _STORES = (
     ),
     _mutant(
         "the File store ignores a lost race",
-        R.HELD,
+        _SERIAL,
         _FILE,
         "if ((current?.provider_revision ?? null) !== normalized.expected_provider_revision)",
         "if (false)",
@@ -155,7 +160,7 @@ _STORES = (
     ),
     _mutant(
         "SQLite ignores a lost race",
-        R.HELD,
+        _SERIAL,
         _SQLITE,
         "!conflict && revision !== normalized.expected_provider_revision",
         "false",
@@ -163,7 +168,7 @@ _STORES = (
     ),
     _mutant(
         "PostgreSQL ignores a lost race",
-        R.HELD,
+        _SERIAL,
         _POSTGRESQL,
         "currentRevision !== (expectedRevision?.revision ?? null) ||",
         "",
@@ -174,7 +179,7 @@ _STORES = (
 # No kill can show a missing sync.
 _UNSYNCED = _mutant(
     "the store's file is renamed before it is synced",
-    R.ACQUIRE,
+    _READABLE,
     _FILE,
     "await handle.writeFile(payload);\n      await handle.sync();",
     "await handle.writeFile(payload);",
