@@ -156,9 +156,9 @@ class Turns(Model[State]):
         if state.soft and request.verb in LEASE_VERBS:
             return [Outcome(state, {"ok": False}, R.SETTING)]
         outcomes = []
-        for goal, *rest in self.ownership.step(state.goal, request):
+        for goal, reply, rule, then in self.ownership.step(state.goal, request):
             last = {request["todo"]} if request.verb == "complete" and goal != state.goal else set()
-            outcomes.append(Outcome(state._replace(goal=goal, last=state.last | last), *rest))
+            outcomes.append(Outcome(state._replace(goal=goal, last=state.last | last), reply, rule, then))
         return outcomes
 
     def _edit(self, state: State, request: Action) -> Outcomes:

@@ -101,9 +101,7 @@ class Call:
         if turn.check != "passed":
             return self.go("validate", R.ADVICE if turn.advised else S.RECHECK, check="pending")
         if turn.finished or turn.writebacks:
-            return self.go(
-                "settle", R.OWES_END if turn.spends else (R.OWES_WRITEBACK, R.OWES_SPEND)[turn.writebacks]
-            )
+            return self.go("settle", self.debt())
         again = self.go("validate", R.OLD_PASS, check="pending")
         stands = self.request.get("validator") in NO_VALIDATOR or self.verdict() == "passed"
         if stands or (self.finishes_first() and self.barred()):
@@ -203,6 +201,16 @@ class Call:
         todo = self.state.goal.todo(self.record.todo)
         assert todo
         return todo
+
+    def debt(self) -> Rule:
+        """What a Turn owes once its first effect has committed."""
+        turn = self.record
+        if turn.spends or not turn.writebacks:
+            return R.OWES_END if turn.spends else R.OWES_WRITEBACK
+        if any(other.writebacks for other in self.state.turns if other is not turn):
+            return R.OVERTAKEN
+        lost = self.state.soft and not turn.finished and not self.holds(self.todo())
+        return R.OWES_REGARDLESS if lost else R.OWES_SPEND
 
     def case(self) -> Case:
         """A Turn carries no lease's proof, so it asks to finish its Todo as any caller without one would."""

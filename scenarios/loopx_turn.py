@@ -18,13 +18,15 @@ from aftercrash.adapters.loopx.turn_mutants import MUTANTS
 from aftercrash.adapters.loopx.turn_reader import read
 from aftercrash.model.ownership import Ownership
 from aftercrash.model.turn import Turns
+from aftercrash.model.turn_state import PLENTY
 
 SOFT, ADD = Action("soften"), Action("add", todo="todo 1")
 CLAIMED = [SOFT, ADD.but(claim="a")]
 PROGRESS, COMPLETE, REPLAN = (
     Action("turn", result=result) for result in ("progress", "completion", "replan")
 )
-PAUSE, RESUME = Action("quota", slots=0), Action("resume", turn="turn 1")
+RESUME = Action("resume", turn="turn 1")
+OWING = [PROGRESS.but(validator="missing"), Action("quota", slots=0), RESUME, Action("quota", slots=PLENTY)]
 DEEP = (0, 0, 1)
 
 
@@ -55,9 +57,7 @@ scenario = Scenario(
         Start("a Todo for each agent", [*CLAIMED, ADD.but(todo="todo 2", claim="b")], DEEP, raced=True),
         Start("a completion that awaits its check", [*CLAIMED, COMPLETE.but(validator="missing")], DEEP),
         Start("a completion that passed its check", [ADD, COMPLETE, SOFT], DEEP),
-        Start(
-            "a Turn that owes its spend", [*CLAIMED, PROGRESS.but(validator="missing"), PAUSE, RESUME], DEEP
-        ),
+        Start("a Turn that owes its spend", [*CLAIMED, *OWING], DEEP),
     ),
     effort={
         "quick": Effort(witnesses=66, faulted=0, races=3, traces=0, explore=8000),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,7 +33,7 @@ TURN_MODULES = (
 )
 """What `turn` imports lazily."""
 
-GOAL_ENTRY = {
+GOAL_ENTRY: dict[str, Any] = {
     "domain": "sums",
     "adapter": {"kind": "sums", "status": "connected-delivery"},
     # LoopX keeps two decimals of `compute`, and a hundredth of this window is one slot.
@@ -147,26 +148,31 @@ class Driver(ownership_driver.Driver):
 
         [journal, *_] = turn_records.journals(self.ctx.store, turn)
         identity = journal["plan"]["transaction"]["settlement_plan"]["identity"]
-        relation, increment = ("off_goal", "no_new_evidence") if drift else ("on_goal", "new_evidence")
-        digest, runtime = hashlib.sha256(turn.encode()).hexdigest(), self.ctx.store / "runtime"
-        advice = {
-            "schema_version": "progress_review_receipt_v0",
-            "signal_rule_version": "progress_review_signal_rule_v1",
-            "goal_id": goal.GOAL,
-            **dict.fromkeys(("event_id", "evidence_id", "contract_revision"), digest),
-            "sequence": 0,
-            "run": identity | {"generated_at": "2033-05-18T03:33:20+00:00"},
-            "status": "completed",
-            "question_version": "scripted",
-            "model": "scripted",
-            "judgments": {"choice": {"relation": relation, "increment": increment}},
-            "drift_signal": {"noul": None, "choice": drift},
-            "label_probability_threshold": 0.6,
-            "recorded_at": self.ctx.now(),
-        }
-        receipt.write_progress_review_receipt(runtime, goal.GOAL, advice)
+        filed, runtime = advice(turn, identity, drift, self.ctx.now()), self.ctx.store / "runtime"
+        receipt.write_progress_review_receipt(runtime, goal.GOAL, filed)
         loaded = context.external_progress_review_context({"id": goal.GOAL, **GOAL_ENTRY}, runtime)
-        return {"ok": any(each["event_id"] == digest for each in loaded["receipts"])}
+        return {"ok": any(each["event_id"] == filed["event_id"] for each in loaded["receipts"])}
+
+
+def advice(name: str, run: dict[str, Any], drift: bool, now: int) -> dict[str, Any]:
+    """An observer's receipt. `run` holds the ids of the Turn, agent and Todo that it judges."""
+    relation, increment = ("off_goal", "no_new_evidence") if drift else ("on_goal", "new_evidence")
+    digest = hashlib.sha256(name.encode()).hexdigest()
+    return {
+        "schema_version": "progress_review_receipt_v0",
+        "signal_rule_version": "progress_review_signal_rule_v1",
+        "goal_id": goal.GOAL,
+        **dict.fromkeys(("event_id", "evidence_id", "contract_revision"), digest),
+        "sequence": 0,
+        "run": {"generated_at": datetime.fromtimestamp(now, UTC).isoformat()} | run,
+        "status": "completed",
+        "question_version": "scripted",
+        "model": "scripted",
+        "judgments": {"choice": {"relation": relation, "increment": increment}},
+        "drift_signal": {"noul": None, "choice": drift},
+        "label_probability_threshold": 0.6,
+        "recorded_at": now,
+    }
 
 
 def reply_to(payload: dict[str, Any]) -> Reply:

@@ -79,7 +79,7 @@ def _index(store: Path) -> list[dict[str, Any]]:
 
 def _journal(store: Path, turn: str) -> dict[str, Any]:
     """Whether an unfinished journal says failed or in progress is `loopx.settlement`'s to judge."""
-    journal = next(iter(journals(store, turn)), {"status": "named"})
+    journal: dict[str, Any] = next(iter(journals(store, turn)), {"status": "named"})
     return {
         "status": "open" if journal["status"] in ("in_progress", "failed") else journal["status"],
         "result": journal.get("host_result", {}).get("result_kind"),
@@ -95,7 +95,7 @@ def _artifacts(store: Path) -> Iterator[tuple[str, str]]:
 
 def _damage(store: Path, runs: list[tuple[str, str | None]], names: list[str]) -> Iterator[str]:
     for at, (kind, turn) in enumerate(runs):
-        if turn not in map(instance_id, names):
+        if turn not in [instance_id(name) for name in names]:
             yield f"a {kind} belongs to no Turn"
         if kind == "spend" and ("writeback", turn) not in runs[:at]:
             yield "a spend comes before its writeback"
