@@ -161,7 +161,7 @@ class JobLeases(Model[State]):
     def actions(self, state: State) -> Iterator[Action]:
         if not state.jobs:
             yield from (enqueue(JOBS[0], each) for each in LIMITS if self.modern or each != "pair")
-            yield enqueue(JOBS[0], "free", due=DELAY)
+            yield from (enqueue(JOBS[0], "free", due=DELAY), enqueue(JOBS[0], "free", priority=1))
             return
         first = state.jobs[0]
         for name in JOBS[len(state.jobs) :][:1]:
@@ -258,7 +258,7 @@ class JobLeases(Model[State]):
             return OWN
         if request["stopping"] and len(ready) > 1:
             return DRAINS
-        if len({job.status for job in ready}) > 1 and len({job.priority for job in ready}) > 1:
+        if any(job.priority > other.priority for job in stale for other in left):
             return ORDERS_STALE
         if stale:
             picked = [job.entrypoint for job in state.jobs if job.status == "picked"]

@@ -18,7 +18,7 @@ scenario = Scenario(
     backends=("postgresql",),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
     starts=(Start(depth=(0, 2, 4)),),
-    effort={"quick": Effort(witnesses=60, faulted=12, races=3, traces=9, batch=7)},
+    effort={"quick": Effort(witnesses=60, faulted=12, races=3, traces=9, explore=80_000, batch=7)},
     unsupported=lambda subject: (
         "the driver needs 0.25 or later" if subject.release.release < (0, 25) else None
     ),
