@@ -9,7 +9,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -108,13 +108,17 @@ def _explained(error: Exception) -> HarnessError | Unavailable:
 
 
 class Pool:
-    """Lanes by number. `collect` gives a task's result, or the `HarnessError` or `Unavailable` that it raised."""
+    """Lanes by number. `collect` gives a task's result, or the `HarnessError` or `Unavailable` that it raised.
 
-    def __init__(self, size: int) -> None:
+    Each keeps as many `rigs` warm, for work that goes back and forth between targets.
+    """
+
+    def __init__(self, size: int, rigs: int = 1) -> None:
+        self._rigs = rigs
         self.jobs: list[Job | None] = [None] * size
         """The job whose rig each lane holds."""
         self._busy: dict[int, Task] = {}
-        self._own = Lane() if size == 1 else None
+        self._own = [Lane() for _ in range(rigs)] if size == 1 else []
         self._processes: dict[int, tuple[Any, Connection]] = {}
 
     def idle(self) -> list[int]:
@@ -129,7 +133,7 @@ class Pool:
             if number not in self._processes:
                 context = multiprocessing.get_context("spawn")
                 near, far = context.Pipe()
-                process = context.Process(target=_serve, args=(far,))
+                process = context.Process(target=_serve, args=(far, self._rigs))
                 process.start()
                 far.close()
                 self._processes[number] = (process, near)
@@ -164,8 +168,8 @@ class Pool:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._own:
-            self._own.close()
+        for lane in self._own:
+            lane.close()
         for number, (process, connection) in self._processes.items():
             connection.close()
             if number in self._busy:
@@ -175,17 +179,21 @@ class Pool:
             process.kill()
 
 
-def _outcome(lane: Lane, task: Task) -> Any:
+def _outcome(lanes: list[Lane], task: Task) -> Any:
+    """Do a task where its rig is warm, or else in place of the rig that was used longest ago."""
+    lane = next((each for each in lanes if same_rig(each.job, task.job)), lanes[0])
+    lanes.append(lanes.pop(lanes.index(lane)))
     try:
         return lane.do(task)
     except (HarnessError, Unavailable) as error:
         return error
 
 
-def _serve(connection: Connection) -> None:
+def _serve(connection: Connection, rigs: int) -> None:
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    with Lane() as lane, suppress(EOFError, ConnectionError):
+    with ExitStack() as stack, suppress(EOFError, ConnectionError):
+        lanes = [stack.enter_context(Lane()) for _ in range(rigs)]
         while True:
-            connection.send(_outcome(lane, connection.recv()))
+            connection.send(_outcome(lanes, connection.recv()))

@@ -128,7 +128,7 @@ class Qualification(BaseModel):
 
     name: str
     about: str
-    status: Literal["supported", "refuted", "not qualified"]
+    status: Literal["supported", "partial", "refuted", "not qualified"]
     evidence: list[str]
     against: list[str]
     limits: list[str]
