@@ -47,6 +47,11 @@ def _offered(todo: Todo, live: bool, scopes: tuple[tuple[str, ...], ...]) -> lis
         was_owner = standing == "other" and todo.last_held(agent) is not None
         kind = "direct" if todo.direct else "user" if todo.reminds else todo.status
         actions += _new_requests(todo.name, agent, kind, standing, was_owner, live, scopes)
+        # These would commit again and again, and lead nowhere new.
+        if kind not in ("direct", "user") and not todo.note:
+            actions.append(_action("update", agent, todo=todo.name, proof="none"))
+        if kind == "open" and not todo.log:
+            actions.append(_action("release", agent, todo=todo.name, proof="version 0"))
     if not todo.log and not todo.direct:
         actions += [_action(verb, STRANGER, todo=todo.name) for verb in ("acquire", "claim", "block")]
     seen: list[tuple[str, str]] = []
@@ -84,10 +89,9 @@ def _tried(
     yield "inspect", {}
     yield "claim", {"key": "none"}
     yield "block" if kind == "open" else "reopen", {}
-    yield from ((verb, {"proof": "none"}) for verb in ("update", "complete", "supersede"))
+    yield from ((verb, {"proof": "none"}) for verb in ("complete", "supersede"))
     if standing == "none":
         yield from ((verb, {"proof": "made up"}) for verb in ("renew", "update", "complete"))
-        yield "release", {"proof": "version 0"}
     elif not live:
         yield from ((verb, {"key": "used"}) for verb in ("acquire", "claim"))
         yield from ((verb, {"version": "behind"}) for verb in ("acquire", "claim"))

@@ -15,7 +15,8 @@ def add(number: int = 1, **traits: object) -> Action:
     return Action("add", todo=f"todo {number}", **traits)
 
 
-CLAIM, WAIT = Action("claim", todo="todo 1"), Action("wait", todo="todo 1", proof="held")
+OWN = (Action("acquire", todo="todo 1"), Action("claim", todo="todo 1", key="none"))
+WAIT = Action("wait", todo="todo 1", proof="held")
 
 # The backends share LoopX's decisions, so the quick profile tries them all on the cheapest one.
 EVERY_DECISION = Effort(witnesses=570, faulted=11, races=2, traces=6, length=12, explore=60_000)
@@ -34,12 +35,12 @@ scenario = Scenario(
     faults=("crash", "lost-response", "lease-expiry", "pause"),
     starts=(
         Start("one Todo", [add()], depth=(1, 3, 4)),
-        Start("a claimed Todo", [add(requires=FILE), CLAIM], depth=(0, 0, 0)),
+        Start("a claimed Todo", [add(), *OWN], depth=(0, 0, 0)),
         Start("two Todos", [add(), add(2, requires=FILE)], depth=(0, 2, 3)),
         Start("a blocked Todo", [add(status="blocked")], depth=(0, 1, 3)),
         Start("a deferred Todo", [add(status="deferred", after=A_DATE)], depth=(0, 1, 3)),
         Start("a Todo with a prerequisite", [add(), add(2, after="todo 1")], depth=(0, 1, 3)),
-        Start("a leased Todo that waits", [add(), CLAIM, WAIT], depth=(0, 1, 2)),
+        Start("a leased Todo that waits", [add(), *OWN, WAIT], depth=(0, 1, 2)),
         Start("a Todo that excludes b", [add(excludes="b")], depth=(0, 1, 3)),
         Start("a Todo for the user", [add(reminds="a")], depth=(0, 1, 3)),
         Start("below the goal's lock", [add(direct=True), add(2, direct=True)], (1, 2, 3), raced=True),
