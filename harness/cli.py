@@ -30,6 +30,7 @@ def _dispatch() -> int:
     if sys.argv[1:] == ["list"]:
         from aftercrash.commands.listing import list_scenarios
 
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         return list_scenarios()
     from aftercrash.commands.app import dispatch
 

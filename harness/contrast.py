@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from aftercrash import behaviour
 from aftercrash.confirm import REPEATS, confirm, repeated
-from aftercrash.engine import MOST_FINDINGS, Run
+from aftercrash.engine import MOST_FINDINGS, TOO_MANY, Run
 from aftercrash.finding import Failure, Sighting
 from aftercrash.lanes import Pool, Task
 from aftercrash.replay import replay
@@ -16,7 +16,6 @@ from aftercrash.tally import order
 from aftercrash.trace import REPLY, Point, Trace
 
 TRIES_IF_FLAKY = 10
-TOO_MANY = f"further failures were seen, past the limit of {MOST_FINDINGS} findings"
 NOWHERE = Point("nowhere")
 
 
@@ -90,7 +89,7 @@ def classify(own: Run, other: Run, pool: Pool, label: Any) -> None:
     # The engine confirms one finding for each failure, and a new cause must not hide behind an old one.
     shared = {(each.failure.key(), each.faults) for each in other.tally.sightings}
     sightings = [each for each in own.tally.sightings if (each.failure.key(), each.faults) not in shared]
-    if any(each.change == "unchanged" for each in findings):
+    if label == "introduced" and any(each.change == "unchanged" for each in findings):
         sightings += _failed_here_alone(own, other, pool)
     for sighting in sorted(sightings, key=order):
         key = sighting.failure.key()

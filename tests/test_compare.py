@@ -28,7 +28,7 @@ def test_a_target_against_itself_has_no_differences_even_with_findings_and_noise
 
 
 def test_findings_are_introduced_or_fixed_and_the_saved_trace_tells_the_sides_apart(till):
-    ran = till("compare", "--base", till.copy("a", GENEROUS), "--head", till.copy("b", TORN))
+    ran = till("compare", "--base", till.copy("a", GENEROUS), "--head", till.copy("b", TORN), "-j", "2")
     assert ran.code == 1 and "INTRODUCED" in ran.text
     assert changes(till.report()) == {(WHOLE, "introduced"), (REFUSED, "fixed")}
     file = f"out/{till.report()['results'][0]['findings'][0]['file']}"

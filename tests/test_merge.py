@@ -26,6 +26,8 @@ def test_merged_shards_equal_one_run_and_a_missing_one_is_inconclusive(till):
     shutil.copytree("parts/1", "again")
     assert "given twice" in till("merge", "parts", "again").text
 
+    assert till("merge", "parts", "--out", "parts/1").code == 2
+
     ran = till("merge", "parts/1", "parts/3")
     assert ran.code == 3 and "shard 2/3 is missing" in ran.text
     assert till.report()["results"][0]["exhaustive"][0]["complete"] == 0

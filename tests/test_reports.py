@@ -115,6 +115,14 @@ def test_a_result_that_is_not_whole_is_no_evidence_and_no_green_test(tmp_path, f
         assert errors == str(int(not supported and "shard" not in fields))
 
 
+def test_one_scenario_does_not_close_a_milestone_that_rests_on_several(tmp_path):
+    alone = result(traces=5, search=["random"], milestones=["M2"]).model_copy(
+        update={"scenario": "loopx.ownership"}
+    )
+    save_report(tmp_path, report := Report(results=[alone]))
+    assert report.milestones[1].status == "partial" and "loopx.turn on file" in report.milestones[1].limits[0]
+
+
 def test_a_long_summary_fits_in_a_comment():
     text = markdown.render(Report(results=[result(errors=["x" * 400] * 300)]))
     assert len(text) < 65_536 and "did not fit" in text

@@ -24,7 +24,7 @@ Backend = StrEnum("Backend", BACKENDS)  # type: ignore[misc]
 Profile = StrEnum("Profile", PROFILES)  # type: ignore[misc]
 Kind = StrEnum("Kind", ("random", "exhaustive"))
 
-Scenarios = Annotated[list[str] | None, Argument(metavar="[SCENARIO]...", help="A name, a prefix or a file.")]
+Scenarios = Annotated[list[str] | None, Argument(metavar="SCENARIO", help="A name, a prefix or a file.")]
 Backends = Annotated[
     list[Backend] | None, Option("--backend", help="Repeatable. Default: each of the scenario's.")
 ]
@@ -98,7 +98,7 @@ def run(
 
 @app.command()
 def replay(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Saved traces.")],
+    files: Annotated[list[Path], Argument(metavar="FILE", help="Saved traces.")],
     scenario: OneScenario = None,
     target: Target = None,
     backend: OneBackend = None,
@@ -172,7 +172,7 @@ def bisect(
     postgres: Postgres = None,
     postgres_image: Image = None,
 ) -> int:
-    """Find the release or commit at which a trace starts, or stops, failing."""
+    """Find the release or commit that broke a trace, or fixed it."""
     from aftercrash.commands.bisect import bisect
 
     with options.machine(postgres, postgres_image) as dsn:
@@ -201,7 +201,7 @@ def shrink(
 
 @app.command()
 def merge(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Reports, or folders that hold them.")],
+    paths: Annotated[list[Path], Argument(metavar="PATH", help="Reports, or folders that hold them.")],
     strict: Strict = False,
     out: Out = Path("out"),
 ) -> int:
@@ -258,7 +258,7 @@ def check(
 
 
 @app.command()
-def guard(paths: Annotated[list[Path], Argument(metavar="PATH...", help="Python files or folders.")]) -> int:
+def guard(paths: Annotated[list[Path], Argument(metavar="PATH", help="Python files or folders.")]) -> int:
     """Check source code for misuse of wrapped records."""
     from aftercrash.commands.guard import guard
 
@@ -283,7 +283,7 @@ def list_scenarios() -> int:
 
 @app.command()
 def doctor() -> int:
-    """Say what this machine has, and what a run would fetch or leave out."""
+    """Say what this machine has, and what a run would fetch."""
     from aftercrash.commands.doctor import doctor
 
     return doctor()

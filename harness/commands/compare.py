@@ -42,6 +42,8 @@ class Pair:
         sides = {"head": head} if self.comparison.unsupported else {"base": base, "head": head}
         for _ in progress([*sides.values()], pool):
             update(f"{name}: {', '.join(f'{side} {_stage(run)}' for side, run in sides.items())}")
+        if self.result.budget_cut and head.job.search.budget is None and not self.result.shortfalls:
+            self.result.shortfalls.append("the search on head stopped early")
         if not self.comparison.unsupported:
             update(f"{name}: running each side's findings on the other")
             contrast.classify(head, base, pool, "introduced")
@@ -87,7 +89,7 @@ def compare(
         for pair in pairs:
             pair.base.result.shortfalls += filter(None, [pair.comparison.unsupported])
     cut = ""
-    with Pool(lanes) as pool, status("starting") as update:
+    with Pool(lanes, rigs=2) as pool, status("starting") as update:
         for pair in pairs:
             try:
                 if not cut:

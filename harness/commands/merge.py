@@ -25,10 +25,11 @@ def merge_folders(paths: Sequence[Path], out: Path) -> Report:
     files = [
         file for path in paths for file in (sorted(path.rglob("report.json")) if path.is_dir() else [path])
     ]
-    # An earlier merge may have left its own report among the inputs.
-    files = [file for file in dict.fromkeys(map(Path.resolve, files)) if file.parent != out.resolve()]
+    files = list(dict.fromkeys(map(Path.resolve, files)))
     if not files:
-        raise HarnessError(f"there is no report.json to merge in {', '.join(map(str, paths))}, outside --out")
+        raise HarnessError(f"there is no report.json to merge in {', '.join(map(str, paths))}")
+    if out.resolve() / "report.json" in files:
+        raise HarnessError(f"{out}/report.json is among the reports to merge; give --out another folder")
     report = merge([_read(file) for file in files])
     for result in report.results:
         save_findings(out, result)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from aftercrash.report.schema import Change, Finding, Result, TargetInfo, Verdict, worst
 
@@ -16,8 +17,8 @@ def gaps(result: Result) -> list[str]:
     assert result.comparison
     base, own = result.comparison.base, result.gaps()
     if result.verdict == "violation":
-        # A finding that both sides share ends the same traces on both.
-        own = [gap for gap in own if gap in result.shortfalls or gap not in base.gaps()]
+        # A finding that both sides share keeps both from the same situations.
+        own = [gap for gap in own if not (gap.startswith("never seen") and gap in base.gaps())]
     unjudged = [each for each in result.findings if each.change == "undetermined" and not each.accepted]
     return [
         *own,
@@ -81,10 +82,12 @@ def outcome(result: Result) -> str:
     return f"{found} · {result.comparison.steps_compared:,} replies and readbacks compared"
 
 
-def change_lines(change: Change) -> Iterator[str]:
-    yield f"  changed: {change.action}: {change.path}: {change.base} → {change.head}"
-    yield f"    {'; '.join(change.trace)}"
-    yield f"    accepted: {change.accepted}" if change.accepted else f"    id: {change.id}"
+def change_lines(changes: Iterable[Change]) -> Iterator[str]:
+    for trace, group in groupby(changes, lambda each: each.trace):
+        yield f"  changed: {'; '.join(trace)}"
+        for each in group:
+            note = f"accepted: {each.accepted}" if each.accepted else each.id
+            yield f"    {each.path}: {each.base} → {each.head}  [{note}]"
 
 
 def comparison_lines(result: Result) -> Iterator[str]:
@@ -97,7 +100,10 @@ def comparison_lines(result: Result) -> Iterator[str]:
                 f"  {name}: {side.traces:,} traces, {side.crash_states:,} crash states "
                 f"in {side.search_seconds:.1f} s{', cut short' * side.budget_cut}"
             )
-    for finding in (*result.findings, *fixed(result)):
+    if result.traces:
+        fired = ", ".join(f"{name} {count:,}" for name, count in result.faults_fired.items()) or "none"
+        yield f"  faults fired on head: {fired} · {result.profile}, seed {result.seed}"
+    for finding in sorted((*result.findings, *fixed(result)), key=lambda each: label(each) in QUIET):
         note = (
             finding.accepted
             or finding.other_side
@@ -108,7 +114,7 @@ def comparison_lines(result: Result) -> Iterator[str]:
     for finding in result.comparison.base.findings:
         if finding.change == "undetermined":
             yield f"  on base, undetermined on head: {finding.property} ({finding.other_side})"
-    for change in result.comparison.changes:
-        yield from change_lines(change)
+    yield from change_lines(result.comparison.changes)
     yield from (f"  error: {error}" for error in result.errors)
     yield from (f"  not covered: {gap}" for gap in gaps(result))
+    yield from (f"  on both sides, {gap}" for gap in result.gaps() if gap not in gaps(result))

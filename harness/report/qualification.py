@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 
-from aftercrash import finding
+from aftercrash import catalog, finding
 from aftercrash.contract import Rule
 from aftercrash.report import comparison, lines, text
 from aftercrash.report.schema import Finding, Qualification, Report, Result
@@ -15,7 +16,7 @@ CLAIMS = {
     "deterministic decisions": "The same facts give the same decision, with no IO and no clock.",
     "composition safety": "No stale commit, repeated effect or invented receipt, on any prefix.",
     "recovery progress": "Once faults stop, the work completes or stands at a named gate.",
-    "base/head agreement": "Two revisions meet one contract on the same traces.",
+    "base/head agreement": "On the same traces, head breaks nothing that base keeps.",
     "test sensitivity": "A planted fault makes the checks fail.",
     "user-visible continuity": "The result reaches whoever asked, in the original context.",
     "business-error containment": "Output that is well formed but wrong is not accepted.",
@@ -26,6 +27,8 @@ MILESTONES = {
     "M2": "Ownership, writeback and settlement recover in sequence.",
     "M3": "The next work is scheduled, and the result is delivered to its original context.",
 }
+_ONLY_CLAIM = {"M1": "legal internal states"}
+"""A scenario may serve several milestones, and few of its findings speak against this one."""
 _ENGINE_CLAIMS = {each.name: each.claim for each in vars(finding).values() if isinstance(each, Rule)}
 
 
@@ -78,7 +81,7 @@ def _agreement(name: str, report: Report) -> Qualification:
             limits.append(f"{where}: {result.comparison.unsupported or _shortfall(result, lines.gaps)}")
         else:
             evidence.append(f"{where}: {comparison.outcome(result)}")
-    return _judged(name, evidence, against, limits or ["`aftercrash compare` checks it"] * (not evidence))
+    return _judged(name, evidence, against, limits or ["aftercrash compare checks it"] * (not evidence))
 
 
 def _sensitivity(name: str, report: Report) -> Qualification:
@@ -102,13 +105,14 @@ def _sensitivity(name: str, report: Report) -> Qualification:
             for scenario, names in report.unexercised.items()
         ),
     ]
-    return _judged(name, evidence, against, limits or ["`aftercrash mutants` checks it"] * (not groups))
+    return _judged(name, evidence, against, limits or ["aftercrash mutants checks it"] * (not groups))
 
 
 def _milestone(name: str, report: Report) -> Qualification:
     evidence, against, limits = list[str](), list[str](), list[str]()
     for result in (each for each in report.results if name in each.milestones):
-        against += _findings(result)
+        against += _findings(result, _ONLY_CLAIM.get(name, ""))
+        limits += [f"another finding: {each}" for each in _findings(result) if each not in against]
         if not _shortfall(result):
             fired = ", ".join(f"{fault} {count:,}" for fault, count in result.faults_fired.items())
             evidence.append(f"{_run(result)}: {fired or 'no faults'}; exhaustive: {text.coverage(result)}")
@@ -120,9 +124,31 @@ def _milestone(name: str, report: Report) -> Qualification:
             for what, why in report.not_qualified.items()
             if what.startswith(f"{result.scenario} on ")
         ]
-    return _judged(
-        name, evidence, against, limits or ["no scenario of this report checks it"] * (not evidence)
+    if not (evidence or limits):
+        return _judged(name, [], [], ["no scenario of this report checks it"])
+    lacking = _lacking(name, report)
+    judged = _judged(
+        name, evidence, against, [f"no evidence from {'; '.join(lacking)}"] * bool(lacking) + limits
     )
+    return (
+        judged.model_copy(update={"status": "partial"})
+        if lacking and judged.status == "supported"
+        else judged
+    )
+
+
+def _lacking(name: str, report: Report) -> list[str]:
+    """The scenarios and backends that a milestone rests on, and that this report has no whole run of."""
+    results = [each for each in report.results if name in each.milestones]
+    needed = {(each.scenario, each.backend) for each in results}
+    if {each.scenario for each in results} & {source.name for source in catalog.bundled()}:
+        scenarios = (each for each in map(catalog.load, catalog.bundled()) if name in each.milestones)
+        needed |= {(each.name, backend) for each in scenarios for backend in each.backends}
+    missing = sorted(needed - {(each.scenario, each.backend) for each in results if not _shortfall(each)})
+    return [
+        f"{scenario} on {', '.join(backend for _, backend in group)}"
+        for scenario, group in groupby(missing, lambda each: each[0])
+    ]
 
 
 def _judged(

@@ -46,6 +46,9 @@ def _parts(result: Result, finding: Finding, saved: Counterexample, file_name: s
         f"{number}. {_sentence(line, failed=number == len(finding.timeline))}"
         for number, line in enumerate(finding.timeline, 1)
     )
+    failure = finding.counterexample.failure
+    if placed := [each for each in (failure.faults if failure else ()) if ", after " in each]:
+        yield f"The last durable change before the fault: {'; '.join(map(code, placed))}."
     yield f"**Expected:** {code(finding.expected)}"
     yield f"**Got:** {code(finding.got)}"
     if result.supplies:
