@@ -11,6 +11,9 @@ WEB, LARK = Action("open", chat="web"), Action("open", chat="lark")
 REPORT, PUMP = Action("report", result="conclusion"), Action("pump", "app", service="up")
 DEEP = (0, 0, 2)
 
+# Only the Todo is in the authority store, so the other backends add little.
+FEW = Effort(witnesses=8, faulted=0, traces=0, explore=10_000)
+
 scenario = Scenario(
     "loopx.delivery",
     Deliveries(),
@@ -32,8 +35,11 @@ scenario = Scenario(
         Start("a result for Lark", [LARK, *OPENING, REPORT], DEEP, faulted=[PUMP]),
     ),
     effort={
-        "quick": Effort(witnesses=40, faulted=0, traces=0, explore=10_000),
-        "ci": Effort(witnesses=60, faulted=2, traces=0, explore=10_000),
+        "quick": FEW,
+        "quick file": FEW._replace(witnesses=30),
+        "ci": FEW._replace(witnesses=30),
+        "ci file": FEW._replace(witnesses=110, traces=6, length=10),
+        "deep": FEW._replace(witnesses=600, traces=100, length=14),
     },
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,

@@ -12,6 +12,9 @@ POLL = Action("poll", hash="h1")
 CHANGE = POLL.but(material=True, successor="follow-up")
 DEEP = (0, 0, 2)
 
+# The backends share LoopX's decisions, so only the cheapest tries every rule.
+FEW = Effort(witnesses=3, faulted=0, traces=0, explore=5000)
+
 scenario = Scenario(
     "loopx.monitor",
     Monitors(),
@@ -27,8 +30,11 @@ scenario = Scenario(
         Start("a lease about to end", [WATCH, Action("lease", ttl=5), BEAT], DEEP, faulted=[POLL]),
     ),
     effort={
-        "quick": Effort(witnesses=30, faulted=0, traces=0, explore=5000, images=12),
-        "ci": Effort(witnesses=40, faulted=1, traces=0, explore=5000, images=30),
+        "quick": FEW._replace(images=2),
+        "quick file": FEW._replace(witnesses=6, images=4),
+        "ci": FEW._replace(witnesses=6, images=10),
+        "ci file": FEW._replace(witnesses=21, images=8),
+        "deep": FEW._replace(witnesses=300, traces=30, length=8, images=None),
     },
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,

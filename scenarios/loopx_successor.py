@@ -14,6 +14,9 @@ APPROVE = Action("decide", "user", gate="gate 1", outcome="approve")
 FINISH = Action("finish", todo="first")
 DEEP = (0, 0, 2)
 
+# A Turn ends most traces. The backends share LoopX's decisions, so only the cheapest tries every rule.
+FEW = Effort(witnesses=2, faulted=0, traces=0, explore=5000, images=12)
+
 scenario = Scenario(
     "loopx.successor",
     Successors(),
@@ -35,8 +38,11 @@ scenario = Scenario(
         Start("a deferred successor with a gate", [FIRST, DEFERRED.but(needs=("budget",)), GATE], DEEP),
     ),
     effort={
-        "quick": Effort(witnesses=40, faulted=0, traces=0, explore=5000),
-        "ci": Effort(witnesses=60, faulted=2, traces=0, explore=5000),
+        "quick": FEW._replace(images=3),
+        "quick file": FEW._replace(witnesses=14),
+        "ci": FEW._replace(witnesses=10, faulted=3),
+        "ci file": FEW._replace(witnesses=32),
+        "deep": FEW._replace(witnesses=300, traces=30, length=8, images=None),
     },
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,

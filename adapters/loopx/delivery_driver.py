@@ -118,7 +118,7 @@ class Driver(surfaces_driver.Driver):
     def by_mcp(self, call: Callable[..., Any]) -> Any:
         return {"unfinished": len(call("read_context")["unfinished_delegations"]["items"])}
 
-    def by_app(self, get: Callable[[str], Any]) -> Any:
+    def by_app(self, get: Callable[..., Any]) -> Any:
         messages = get(f"/api/chat/sessions/{SESSION}")["messages"]
         returned = [message for message in messages if message.get("origin") == "manager_followup"]
         return [[words(each["text"]), each.get("return_delivery", {}).get("status")] for each in returned]

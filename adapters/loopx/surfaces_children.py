@@ -13,7 +13,8 @@ import signal
 import subprocess
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from importlib import import_module
 from typing import Any, NoReturn
@@ -25,17 +26,33 @@ _MODULES = {
 """Each module that LoopX runs as a program, and the one whose `main` it calls."""
 
 
+_held: list[list[Callable[[], Child]]] = []
+
+
 class Child(subprocess.Popen[Any]):
     """A `Popen` that forks for a LoopX program, or for any function that is given as `main`."""
 
     def __init__(self, args: Any, *more: Any, main: Callable[[], Any] | None = None, **options: Any) -> None:
         if main := main or _program(args):
+            if _held and options.get("start_new_session"):
+                _held[-1].append(partial(Child, args, *more, **options))
+                return
             options["preexec_fn"] = partial(_become, main, options.get("env"))
         super().__init__(args, *more, **options)
 
 
 def install() -> None:
     setattr(subprocess, "Popen", Child)  # noqa: B010
+
+
+@contextmanager
+def held_back() -> Iterator[list[Callable[[], Child]]]:
+    """Put off the start of LoopX's detached workers, so that their writes come in one order."""
+    _held.append([])
+    try:
+        yield _held[-1]
+    finally:
+        _held.pop()
 
 
 def _program(args: Any) -> Callable[[], Any] | None:

@@ -60,15 +60,16 @@ def mcp(server: Callable[[], Any]) -> Iterator[Callable[..., Any]]:
 
 
 @contextmanager
-def app(ctx: Context) -> Iterator[Callable[[str], Any]]:
-    """Serve the App on a free loopback port, and give a function that gets a path."""
+def app(ctx: Context) -> Iterator[Callable[..., Any]]:
+    """Serve the App on a free loopback port, and give a function that gets a path or posts to it."""
     with _serving(partial(_serve_app, ctx)) as process:
         assert process.stdout
         port = next(int(line[5:]) for line in process.stdout if line.startswith("port "))
 
-        def get(path: str) -> Any:
+        def get(path: str, posted: Any = None) -> Any:
             with closing(http.client.HTTPConnection(LOOPBACK, port)) as connection:
-                connection.request("GET", path)
+                body, kind = posted and json.dumps(posted), {"Content-Type": "application/json"}
+                connection.request("POST" if posted else "GET", path, body, kind)
                 return json.load(connection.getresponse())
 
         yield get

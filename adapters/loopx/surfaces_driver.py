@@ -79,7 +79,7 @@ class Driver(turn_driver.Driver):
     def by_mcp(self, call: Callable[..., Any]) -> Any:
         return decision(call("should_run"))
 
-    def by_app(self, get: Callable[[str], Any]) -> Any:
+    def by_app(self, get: Callable[..., Any]) -> Any:
         return _dashboard(get(f"/status.json?goal_id={goal.GOAL}"))
 
     # Commands.
