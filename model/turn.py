@@ -147,7 +147,7 @@ class Turns(Model[State]):
             return self._own(state, request)
         if request.verb in ("quota", "rework", "review", "soften"):
             return self._operate(state, request)
-        if "lane" in request.args and request["lane"] not in state.lanes:
+        if request.get("life") not in (None, state.life(request.actor)):
             return []
         outcomes: Outcomes = getattr(Call(self.ownership, state, request), request.verb)()
         return outcomes
@@ -201,11 +201,12 @@ class Turns(Model[State]):
         return state._replace(goal=self.ownership.elapse(state.goal, seconds))
 
     def crashed(self, state: State, actor: str | None) -> State:
-        lanes = frozenset(lane for lane in state.lanes if actor not in (None, lane[0]))
-        return state._replace(lanes=lanes, deaths=state.deaths + 1)
+        lanes = frozenset(agent for agent in state.lanes if actor not in (None, agent))
+        return state._replace(lanes=lanes, deaths=(*state.deaths, actor))
 
     def abandoned(self, state: State, step: Action) -> Iterable[State]:
-        return [state._replace(lanes=state.lanes - {step.get("lane")})]
+        alive = step.get("life") == state.life(step.actor)
+        return [state._replace(lanes=state.lanes - {step.get("lane")}) if alive else state]
 
     def retry(self, state: State, request: Action) -> Action | None:
         """A caller recovers a Turn by its key. Retries of the other verbs are `loopx.ownership`'s to try."""

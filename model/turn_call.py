@@ -66,17 +66,17 @@ class Call:
         advised = any(turn.advised for turn in state.turns)
         outcomes = self.go("enter", R.ADVICE if advised else None, plan=tuple(plan.items()))
         if not self.holds(todo):
-            outcomes += self.answer(R.UNFENCED, refused)
+            outcomes += self.answer(R.UNFENCED, {"ok": False})
         if any(turn.status == "open" and turn.agent == self.agent for turn in state.turns):
-            outcomes += self.answer(R.UNSETTLED, refused)
+            outcomes += self.answer(R.UNSETTLED, {"ok": False})
         return outcomes
 
     def enter(self) -> Outcomes:
-        if any(agent == self.agent for agent, _ in self.state.lanes):
+        if self.agent in self.state.lanes:
             return self.answer(S.LANE, {"ok": False, "error": "turn_lane_in_flight", **NO_EFFECT})
-        turn, lane, outside = self.record, (self.agent, self.state.deaths), self.state
-        self.state = self.state._replace(lanes=self.state.lanes | {lane})
-        self.request = self.request.but(lane=lane)
+        turn, outside = self.record, self.state
+        self.state = self.state._replace(lanes=self.state.lanes | {self.agent})
+        self.request = self.request.but(lane=self.agent)
         if turn.status == "named":
             return self.go("open")
         if turn.status == "open":
@@ -249,6 +249,7 @@ class Call:
         mine = {name: changes.pop(name) for name in Turn._fields if name in changes}
         # The latest rule names the call's end, unless an earlier one was firm.
         rule = self.request["why"] if self.request.get("firm") else rule
+        changes["life"] = self.state.life(self.agent)
         then = self.request.but(step, **changes, **{"why": rule} if rule else {})
         return [Outcome(self.state.put(self.record._replace(**mine)), None, rule or R.STEP, then)]
 

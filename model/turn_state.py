@@ -51,9 +51,14 @@ class State(NamedTuple):
     artifacts: tuple[tuple[str, str], ...] = ()
     """Whether each agent's artifact is right or wrong."""
     turns: tuple[Turn, ...] = ()
-    lanes: frozenset[tuple[str, int]] = frozenset()
-    """Each agent whose Turn is executing, with `deaths` at its start, so that no dead call is taken for it."""
-    deaths: int = 0
+    lanes: frozenset[str] = frozenset()
+    """The agents whose Turn is executing."""
+    deaths: tuple[str | None, ...] = ()
+    """Whose process each crash killed. None means everyone's."""
+
+    def life(self, agent: str) -> int:
+        """A call takes no step in a later life of its process."""
+        return self.deaths.count(agent) + self.deaths.count(None)
 
     def turn(self, name: str) -> Turn | None:
         return next((turn for turn in self.turns if turn.name == name), None)

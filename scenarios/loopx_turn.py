@@ -28,6 +28,7 @@ PROGRESS, COMPLETE, REPLAN = (
 RESUME = Action("resume", turn="turn 1")
 OWING = [PROGRESS.but(validator="missing"), Action("quota", slots=0), RESUME, Action("quota", slots=PLENTY)]
 DEEP = (0, 0, 1)
+QUICK = Effort(witnesses=70, faulted=0, races=2, traces=0, explore=8000)
 
 
 def unsupported(subject: Subject) -> str | None:
@@ -60,7 +61,9 @@ scenario = Scenario(
         Start("a Turn that owes its spend", [*CLAIMED, *OWING], DEEP),
     ),
     effort={
-        "quick": Effort(witnesses=66, faulted=0, races=3, traces=0, explore=8000),
+        "quick": QUICK,
+        # Journals and quota are files on every backend, so the other two keep to the shallowest witnesses.
+        **{f"quick {backend}": QUICK._replace(witnesses=32) for backend in ("sqlite", "postgresql")},
         "ci": Effort(witnesses=150, faulted=5, races=9, traces=6, length=6, explore=40_000, batch=2),
         "deep": Effort(witnesses=600, faulted=30, races=20, traces=60, length=10, explore=200_000, batch=2),
     },

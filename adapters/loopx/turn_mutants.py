@@ -11,7 +11,9 @@ _COMPLETION = "cli_commands/turn_todo_writeback.py"
 
 
 def _mutant(name: str, breaks: Rule, file: str, old: str, new: str) -> Mutant:
-    return Mutant(name, [(file, old, new)], breaks.name)
+    """Each is searched for under the one fault that it needs, or the cheapest if it needs none."""
+    fault = "crash" if breaks in (R.OWES_SPEND, R.OWES_WRITEBACK) else "lost-response"
+    return Mutant(name, [(file, old, new)], breaks.name, faults=(fault,))
 
 
 MUTANTS = (
