@@ -37,6 +37,8 @@ from aftercrash.model.settlement_state import (
 )
 from aftercrash.patterns import ANY, OneOf
 
+RIVALS = {"run_the_next_turn": "turn 2", "run_another_agent": "turn 3"}
+"""Each has a verb of its own, so that every search tries it against a held Turn."""
 ANSWERS = {"loses its reply": "none", "cancelled": "none", "foreign": "invalid", "unclear": "unclear"}
 AFTER = {"none": rules.AFTER_SILENCE, "invalid": rules.AFTER_EVIDENCE}
 
@@ -101,7 +103,7 @@ class Settlement(Model[State]):
             run = run.but(retry=True)
         yield run
         yield from (run.but(**trouble) for trouble in troubles(turn))
-        yield from (Action("run", "b", turn=name) for name in AGENTS)
+        yield from (Action(verb, "b") for verb in RIVALS)
         if turn.status:
             yield Action("inspect", "b", turn="turn 1")
         if turn.status == "in_progress":
@@ -111,6 +113,8 @@ class Settlement(Model[State]):
 
     def bind(self, state: State, action: Action) -> Action | None:
         """A release is not asked for what it does not have yet."""
+        if action.verb in RIVALS:
+            return action.but("run", turn=RIVALS[action.verb])
         if action.verb in boundary.VERBS:
             return action if self.has(boundary.cases(action).since) else None
         if action.verb == "intrude" and not state.turn(action["turn"]).validated:
@@ -315,6 +319,8 @@ def _steps(model: Settlement, start: Turn, call: Action, refuse: bool) -> list[S
     end, rule, said = steps.pop()
     if rule is rules.SETTLES and end.result == "terminal":
         rule = rules.CLOSES
+    if rule is rules.SETTLES and call["turn"] == "turn 2":
+        rule = rules.NEXT_TURN
     if start.result == "replan" and steps and rule not in rules.NARROW:
         rule = rules.SAVED_REPLAN
     return [*steps, Step(end, rule, _reply(start, end, said or {}))]

@@ -113,12 +113,10 @@ def _settlements(plan: Json) -> dict[str, dict[str, Json]]:
     spent = written | {"completed_phases": phases[:5], "quota_spend_payload": RECEIPT}
     records = ("effect_attempts", "provider_observations")
     optional = (
-        "committed_effect_id",
-        "writeback_payload",
-        "quota_spend_payload",
-        "terminal_closeout_payload",
+        *records,
+        *("writeback_payload", "quota_spend_payload", "terminal_closeout_payload"),
+        *("failed_provider_attempt", "returned_provider_attempt", "committed_effect_id", "turn_result_kind"),
     )
-    optional += ("failed_provider_attempt", "returned_provider_attempt", "turn_result_kind", *records)
     groups: dict[str, dict[str, Json]] = {
         "illegal settlements": {
             "the old request version": {"schema_version": "loopx_turn_settlement_transaction_v0"},

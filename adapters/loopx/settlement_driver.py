@@ -148,7 +148,10 @@ def _keywords() -> frozenset[str]:
 
 def _reply(payload: Json) -> Json:
     def at(*path: str) -> Any:
-        return functools.reduce(lambda value, key: (value or {}).get(key), path, payload)
+        value: Any = payload
+        for key in path:
+            value = (value or {}).get(key)
+        return value
 
     reply = {
         "ok": payload["ok"],

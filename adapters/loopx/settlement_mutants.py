@@ -23,7 +23,7 @@ MUTANTS = (
     ),
     _mutant(
         "a committed spend is sent again",
-        rules.AFTER_SILENCE,
+        rules.ONCE["spend"],
         "settlement_provider.ts",
         'if (observation?.kind === "absent") {',
         'if (observation?.kind === "committed" && step === "quota_spend") {\n'
@@ -33,7 +33,7 @@ MUTANTS = (
     ),
     _mutant(
         "a readback that raises counts as absent",
-        rules.UNKNOWN["spend"],
+        rules.UNKNOWN["closeout"],
         "settlement.py",
         '"kind": "unknown",\n            "reason": f"provider readback raised',
         '"kind": "absent",\n            "reason": f"provider readback raised',
@@ -55,7 +55,7 @@ MUTANTS = (
     ),
     _mutant(
         "a retry after a failed criterion runs the host again",
-        rules.RECHECK,
+        rules.CRITERION,
         "executor.py",
         '            and journal.get("validation_stage") != "task_postcondition"\n',
         "",
@@ -69,7 +69,7 @@ MUTANTS = (
     ),
     _mutant(
         "each process has a lane of its own",
-        rules.LANE,
+        rules.NEXT_TURN,
         "lane_fence.py",
         'f"{readable}-{digest}.lane"',
         "f\"{readable}-{digest}-{__import__('os').getpid()}.lane\"",
