@@ -66,6 +66,8 @@ class Job(NamedTuple):
     orphan: bool = False
     """The process that picked it is dead."""
     retried: bool = False
+    doomed: bool = False
+    """A cancel of it was interrupted, and its worker may have heard of that all the same."""
 
 
 class State(NamedTuple):
@@ -200,7 +202,7 @@ class JobLeases(Model[State]):
                 after = state._replace(runs=tuple(sorted(state.runs + new, key=lambda run: run[0])))
                 running = sorted(job.name for job in self._running(after, actor))
                 yield Outcome(
-                    after, {"running": running, "twice": ANY if self.doubles else []}, request["rule"]
+                    after, {"running": running, "twice": ANY if self.doubles else None}, request["rule"]
                 )
             case "heartbeat":
                 yield from self._heartbeat(state, actor)
@@ -304,6 +306,8 @@ class JobLeases(Model[State]):
         yield Outcome(after, OK, rule if job.holder == request.actor else UNFENCED)
         if job.holder != request.actor:
             yield Outcome(state, OK, UNFENCED)
+        if job.doomed:
+            yield Outcome(_ended(state, job, "canceled"), OK, CANCELS)
 
     def view(self, state: State) -> Any:
         ended = [job for job in state.jobs if job.status in ENDINGS.values()]
@@ -336,7 +340,9 @@ class JobLeases(Model[State]):
 
     def abandoned(self, state: State, step: Action) -> Iterator[State]:
         runs = tuple(run for run in state.runs if run != (step.actor, step.get("job")))
-        yield State(state.jobs, runs, state.calling - {step.actor})
+        state = State(state.jobs, runs, state.calling - {step.actor})
+        job = state.job(step["job"]) if step.verb == "cancel" else None
+        yield state.put(job, doomed=True) if job else state
 
     def retry(self, state: State, request: Action) -> Action | None:
         job = state.job(request.get("job"))

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from aftercrash import Action, Eventually, Model, Outcome, Rule
+from aftercrash import ANY, Action, Eventually, Model, Outcome, Rule
 from aftercrash.model import workflow_rules as rules
 from aftercrash.model.workflow_state import ACTIVE, STEPS, Run, State, Workflow
 
@@ -176,7 +176,7 @@ class Workflows(Model[State]):
             new = Workflow(request["workflow"], tuple(request["program"]), queued=True, key=request["key"])
             yield Outcome(state.put(new), OK, rules.ENQUEUES)
         elif flow is None:
-            return
+            yield Outcome(state, ANY, rules.FINAL)
         elif verb == "read":
             yield Outcome(state, {"stream": list(flow.stream)}, rules.READS)
         elif verb == "send" and request["message"] in flow.keys:
@@ -273,7 +273,8 @@ class Workflows(Model[State]):
         else:
             going = list(self._write(state, request, flow, run))
             conflict = request.verb == "save" and operation in STEPS and flow.result_for(run)
-            stop = [_go(stopped, request, rules.CONFLICTS if conflict else rules.STALE)]
+            rule = rules.PREEMPTS if flow.status == "CANCELLED" else rules.STALE
+            stop = [_go(stopped, request, rules.CONFLICTS if conflict else rule)]
             yield from (
                 stop + going if conflict or (self.fences and not flow.result_for(run)) else going + stop
             )

@@ -36,7 +36,10 @@ scenario = Scenario(
     unsupported=lambda subject: (
         "the driver needs 1.13 or later" if subject.release.release < (1, 13) else None
     ),
-    not_qualified={"asynchronous workflows": "only synchronous ones are driven"},
+    not_qualified={
+        "asynchronous workflows": "only synchronous ones are driven",
+        "a queue's order within one second, on SQLite before 3.42": "DBOS does not keep it, so the driver waits",
+    },
     mutants=(
         Mutant(
             "a second start of one id runs it again",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import logging
+import sqlite3
 import threading
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -143,6 +145,8 @@ class Driver:
     def __init__(self, ctx: Context) -> None:
         if ctx.actor == "client":
             self.client = DBOSClient(**_urls(ctx))
+            # A queue is ordered by time, which an old SQLite gives in whole seconds. Ties would fall by chance.
+            self.whole_seconds = ctx.backend == "sqlite" and sqlite3.sqlite_version_info < (3, 42)
             return
         try:
             _launch(ctx)
@@ -183,6 +187,10 @@ class Driver:
             "workflow_id": workflow,
             "app_version": VERSION,
         }
+        if self.whole_seconds and self.client.list_workflows():
+            second = int(time.time())
+            while int(time.time()) == second:
+                time.sleep(0.01)
         try:
             self.client.enqueue(options | ({"deduplication_id": key} if key else {}), program)
         except dbos.error.DBOSQueueDeduplicatedError:

@@ -27,7 +27,7 @@ class _DataOnly(pickle.Unpickler):
         raise pickle.UnpicklingError(f"the store holds a {module}.{name} where plain data was written")
 
 
-def _decode(text: str | None) -> Any:
+def decode(text: str | None) -> Any:
     """Early releases store JSON, and later ones a pickle."""
     if text is None:
         return None
@@ -55,7 +55,7 @@ def _workflow(status: Row, tables: dict[str, list[Row]]) -> Row:
         return [row for row in tables[table] if row[column] == status["workflow_uuid"]]
 
     steps = [
-        "failed" if row["error"] else _decode(row["output"])
+        "failed" if row["error"] else decode(row["output"])
         for row in sorted(rows("operation_outputs"), key=lambda row: row["function_id"])
         # Later releases also record each failed try of a retried step.
         if row["function_name"] == "step" or (row["function_name"] == "retried step" and not row["error"])
@@ -65,10 +65,10 @@ def _workflow(status: Row, tables: dict[str, list[Row]]) -> Row:
         "status": status["status"],
         "in the queue": status["queue_name"] == "jobs" and status["status"] in ("ENQUEUED", "PENDING"),
         "steps": steps,
-        "result": _decode((rows("workflow_output") or [status])[0].get("output")),
-        "inbox": sorted(_decode(row["message"]) for row in messages if not row.get("consumed")),
-        "stream": [_decode(row["value"]) for row in sorted(rows("streams"), key=lambda row: row["offset"])],
-        "event": next((_decode(row["value"]) for row in rows("workflow_events")), None),
+        "result": decode((rows("workflow_output") or [status])[0].get("output")),
+        "inbox": sorted(decode(row["message"]) for row in messages if not row.get("consumed")),
+        "stream": [decode(row["value"]) for row in sorted(rows("streams"), key=lambda row: row["offset"])],
+        "event": next((decode(row["value"]) for row in rows("workflow_events")), None),
     }
 
 

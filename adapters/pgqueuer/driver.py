@@ -7,7 +7,7 @@ import logging
 import uuid
 from collections.abc import Awaitable
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import asyncpg
 from pgqueuer import errors
@@ -21,6 +21,12 @@ if TYPE_CHECKING:
 Reply = dict[str, Any]
 BROKEN = (asyncpg.PostgresConnectionError, asyncpg.InterfaceError, ConnectionError)
 POLL_SECONDS, QUIET_TURNS = 2, 20
+
+
+class Run(NamedTuple):
+    job: str
+    manager: object
+    order: asyncio.Future[str]
 
 
 class Database(AsyncpgPoolDriver):  # type: ignore[misc]
@@ -56,11 +62,11 @@ class Database(AsyncpgPoolDriver):  # type: ignore[misc]
         return await self._watch(super().add_listener(*args))
 
 
-async def _connect(dsn: str) -> Database:
+async def _connect(dsn: str, connections: int = 1) -> Database:
     async def keep(connection: Any) -> None:
         """The pool's usual reset would double the statements."""
 
-    return Database(await asyncpg.create_pool(dsn, min_size=0, max_size=2, reset=keep, ssl=False))
+    return Database(await asyncpg.create_pool(dsn, min_size=0, max_size=connections, reset=keep, ssl=False))
 
 
 class Driver:
@@ -81,7 +87,7 @@ class Driver:
         self.databases: list[Database] = []
         self.manager: Any = None
         self.tasks: list[asyncio.Task[None]] = []
-        self.running: list[tuple[str, asyncio.Future[str]]] = []
+        self.running: list[Run] = []
         self.may_poll = self.stopping = False
         self.ahead = 0.0
 
@@ -128,11 +134,9 @@ class Driver:
         self.may_poll = False
         if stopping:
             self.manager = None
-        names = sorted(name for name, _ in self.running)
-        return unknown or {
-            "running": sorted(set(names)),
-            "twice": [name for name in names if names.count(name) > 1],
-        }
+        # A manager can't know what an earlier one is still draining.
+        twice = len({(run.job, id(run.manager)) for run in self.running}) < len(self.running)
+        return unknown or {"running": sorted({run.job for run in self.running}), "twice": twice or None}
 
     async def heartbeat(self) -> Reply:
         """Run the worker's timers for most of a time-out: to its next beat, and then to the flush."""
@@ -143,12 +147,12 @@ class Driver:
         return beat or flush or {"ok": True}
 
     async def finish(self, job: str, how: str) -> Reply:
-        if job not in dict(self.running):
+        if not (runs := [run for run in self.running if run.job == job]):
             return {"error": "not running"}
         unknown = None
-        for run in [run for run in self.running if run[0] == job]:
+        for run in runs:
             self.running.remove(run)
-            run[1].set_result(how)
+            run.order.set_result(how)
             # A retry is written at once. Any other end waits in a buffer, which tries again if its write breaks.
             unknown = await self._pass(0) or unknown
             while await self._pass(POLL_SECONDS):
@@ -176,7 +180,7 @@ class Driver:
         return {"unknown": "a connection broke"}
 
     async def _start(self, entrypoints: list[str]) -> None:
-        self.databases.append(database := await _connect(self.ctx.dsn))
+        self.databases.append(database := await _connect(self.ctx.dsn, connections=2))
         takes_queries = "connection" not in QueueManager.__dataclass_fields__
         manager = self.manager = QueueManager(Queries(database) if takes_queries else database)
         manager.queue_manager_id = self.id
@@ -190,23 +194,23 @@ class Driver:
                 manager.shutdown.set()
             return await dequeue(**args)
 
+        async def handle(job: Any) -> None:
+            await self._handle(Run(job.payload.decode(), manager, asyncio.Future()))
+
         manager.queries.dequeue = dequeue_if_asked
         # This only reads the catalog, and would be most of the cost of a trace.
         manager.verify_structure = lambda: asyncio.sleep(0)
         for name in entrypoints:
             holds = {"on_failure": "hold"} if name == self.ctx.options["holds"] else {}
             settings = holds if self.modern else {"retry_timer": self.timeout}
-            manager.entrypoint(name, concurrency_limit=self.ctx.options["limits"][name], **settings)(
-                self._handle
-            )
+            manager.entrypoint(name, concurrency_limit=self.ctx.options["limits"][name], **settings)(handle)
         timeout = {"heartbeat_timeout": self.timeout} if self.modern else {}
         run = manager.run(timedelta(seconds=POLL_SECONDS), self.ctx.options["batch"], **timeout)
         self.tasks.append(asyncio.create_task(run))
 
-    async def _handle(self, job: Any) -> None:
-        order: asyncio.Future[str] = asyncio.Future()
-        self.running.append((job.payload.decode(), order))
-        how = await order
+    async def _handle(self, run: Run) -> None:
+        self.running.append(run)
+        how = await run.order
         if how == "raise":
             raise RuntimeError("the job was told to fail")
         if how == "retry":
