@@ -95,7 +95,7 @@ class Artifacts(Model[Shelf]):
     leaves_out = ("content that is streamed", "who may fetch", "what a validator checks")
     rules = (
         *(DESCRIBED, STABLE, PROVENANCE, VALIDATION, INTACT, DIGEST),
-        *(EXPIRED, NEVER_STORED, BY_KIND, NOT_DUE, SHARED, OUTSIDE),
+        *(EXPIRED, NEVER_STORED, BY_KIND, NOT_DUE, SHARED),
     )
     always = {"no event points at an unexplained absence": lambda s: s.needed() <= s.stored}
     sometimes = {

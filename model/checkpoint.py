@@ -75,7 +75,7 @@ class Checkpoints(Model[Run]):
     leaves_out = ("a provider that charges a request late", "fencing of an earlier attempt", "refunds")
     rules = (
         *(PAID, UNKNOWN, RECONCILED, REDONE, IN_ORDER, COMPLETE, IMMUTABLE),
-        *(RESTORED, LOOKS_AGAIN, NO_TRACES, KEPT, LEDGER_LONGER, OUTSIDE),
+        *(RESTORED, LOOKS_AGAIN, NO_TRACES, KEPT, LEDGER_LONGER),
     )
     always = {
         "the ledger knows of every charge": lambda s: (
@@ -88,6 +88,12 @@ class Checkpoints(Model[Run]):
             t.action.verb == "resume" and t.before.live.ledger != t.after.live.ledger
         ),
         "a resume goes back over a paid step": lambda t: t.after.live.progress < t.before.live.progress,
+        "a run goes back, and redoes a step, with its traces lost": lambda t: (
+            t.rule is REDONE and t.before.traces_lost
+        ),
+        "a resume restores progress with the traces lost": lambda t: (
+            t.rule is RESTORED and t.before.traces_lost and t.after.live.progress > 0
+        ),
         "checkpoints go while the ledger stays": lambda t: (
             bool(t.before.checkpoints and t.after.live.ledger) and not t.after.checkpoints
         ),
@@ -193,7 +199,7 @@ def _run_step(state: Run, request: Action) -> Outcome[Run]:
     if step > len(live.ledger):
         return Outcome(state.noting(step, "pending"), rule=PAID, then=request)
     if live.ledger[step - 1] == "confirmed":
-        return Outcome(state.having(progress=step), {"progress": step}, _unless_traces_lost(state, REDONE))
+        return Outcome(state.having(progress=step), {"progress": step}, REDONE)
     if provider == DOWN or (provider == GOES_SILENT and request.get("sent")):
         return Outcome(state, EFFECT_UNKNOWN, UNKNOWN)
     if state.charged < step:

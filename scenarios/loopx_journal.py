@@ -31,8 +31,8 @@ scenario = Scenario(
     faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
     starts=[Start(depth=(1, 1, 3))],
     effort={
-        "quick": Effort(witnesses=30, faulted=2, races=2, traces=3, length=8),
-        "ci": Effort(witnesses=100, faulted=5, traces=12, length=12),
+        "quick": Effort(witnesses=30, faulted=2, races=2, traces=3, length=8, images=12),
+        "ci": Effort(witnesses=100, faulted=5, traces=12, length=12, images=40),
     },
     downtime=loopx.DOWNTIME,
     unsupported=loopx.unsupported,

@@ -1,6 +1,6 @@
 """Artifacts and their retention on the reference store."""
 
-from aftercrash import Scenario
+from aftercrash import Scenario, Start
 from aftercrash.adapters.reference import EFFORT, adapter, readers
 from aftercrash.adapters.reference.mutants.artifacts import MUTANTS
 from aftercrash.model.artifacts import MEDIA_TYPES, Artifacts
@@ -13,6 +13,7 @@ scenario = Scenario(
     about="Artifacts match their digests, and answer 'expired' once cleaned up.",
     backends=BACKENDS,
     faults=FAULTS,
+    starts=[Start(depth=(1, 2, 3))],
     effort=EFFORT,
     mutants=MUTANTS,
 )

@@ -1,6 +1,6 @@
 """Checkpoints, side effects, traces and their retention on the reference store."""
 
-from aftercrash import Scenario
+from aftercrash import Scenario, Start
 from aftercrash.adapters.reference import EFFORT, adapter, readers
 from aftercrash.adapters.reference.mutants.checkpoint import MUTANTS
 from aftercrash.model.checkpoint import Checkpoints
@@ -20,6 +20,7 @@ scenario = Scenario(
     about="A run resumes from its checkpoints, and never pays twice.",
     backends=BACKENDS,
     faults=FAULTS,
+    starts=[Start(depth=(1, 1, 3))],
     effort=EFFORT,
     mutants=MUTANTS,
 )

@@ -10,9 +10,17 @@ from aftercrash import Adapter, Effort, Store, Target
 
 TARGET = Target("aftercrash", "aftercrash_reference")
 
+_QUICK = Effort(witnesses=60, faulted=8, races=2, traces=9, length=10, explore=6000)
+_CI = Effort(witnesses=300, faulted=20, traces=24, explore=20_000)
+
+# The backends share every rule. A commit has some forty images on SQLite, and a power loss restarts PostgreSQL.
 EFFORT = {
-    "quick": Effort(witnesses=60, faulted=8, races=2, traces=9, length=10, explore=6000),
-    "ci": Effort(witnesses=300, faulted=20, traces=24, explore=20_000),
+    "quick": _QUICK,
+    "quick sqlite": _QUICK._replace(faulted=5, traces=6, images=8),
+    "quick postgresql": _QUICK._replace(faulted=4, races=1, traces=3),
+    "ci": _CI,
+    "ci sqlite": _CI._replace(faulted=12, images=20),
+    "ci postgresql": _CI._replace(witnesses=150, faulted=6, traces=12),
 }
 
 

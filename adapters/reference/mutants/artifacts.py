@@ -1,70 +1,102 @@
 """Faults in artifacts and their retention."""
 
-from aftercrash import Mutant, Rule
+from aftercrash import finding
 from aftercrash.model import artifacts as rules
 
-BYTES, METADATA = "self._run.blobs.put(data)", 'self._save("artifact.created", new)'
-MARK = 'self._save("artifact.expired", *(a.model_copy(update={"expired": True}) for a in due))'
-LIVE = "self._run.blobs.keep_only(live | "
-
-
-def _in_artifacts(name: str, old: str, new: str, rule: Rule) -> Mutant:
-    return Mutant(name, [("artifacts.py", old, new)], rule.name)
-
+from . import mutant
 
 MUTANTS = (
-    _in_artifacts(
-        "the metadata is stored before the bytes", BYTES, f"{METADATA}; {BYTES}; return new", rules.DESCRIBED
+    mutant(
+        "the metadata is stored before the bytes",
+        finding.WHOLE,
+        (
+            "artifacts.py",
+            "self._run.blobs.put(data)",
+            'self._save("artifact.created", new); self._run.blobs.put(data); return new',
+        ),
+        faults=["crash"],
     ),
-    _in_artifacts(
+    mutant(
         "a version is overwritten",
-        "if old := stored.get(new.ref):",
-        "if (old := stored.get(new.ref)) and old.digest == new.digest:",
         rules.STABLE,
+        (
+            "artifacts.py",
+            "if old := stored.get(new.ref):",
+            "if (old := stored.get(new.ref)) and old.digest == new.digest:",
+        ),
     ),
-    _in_artifacts("a source need not exist", "set(sources) - set(stored)", "set()", rules.PROVENANCE),
-    _in_artifacts(
+    mutant(
+        "a source need not exist", rules.PROVENANCE, ("artifacts.py", "set(sources) - set(stored)", "set()")
+    ),
+    mutant(
         "a validation covers every version",
-        'self._save("artifact.validated", artifact)',
-        'self._save("artifact.validated", *(a.model_copy(update={"validation": status}) '
-        "for a in self._all().values() if a.id == artifact.id))",
         rules.VALIDATION,
+        (
+            "artifacts.py",
+            'self._save("artifact.validated", artifact)',
+            (
+                'self._save("artifact.validated", *(a.model_copy(update={"validation": status}) for a in '
+                "self._all().values() if a.id == artifact.id))"
+            ),
+        ),
     ),
-    _in_artifacts(
-        "a fetch serves the latest version",
-        "blobs.get(artifact.digest)",
-        "blobs.get(max((a.version, a.digest) for a in self._all().values() if a.id == artifact.id)[1])",
+    mutant(
+        "a fetch drops the last byte",
         rules.INTACT,
+        ("artifacts.py", "blobs.get(artifact.digest)", "blobs.get(artifact.digest)[:-1]"),
     ),
-    Mutant(
-        "a fetch does not check the digest",
-        [("blobs.py", "digest(data) != name", "False")],
-        rules.DIGEST.name,
+    mutant("a fetch does not check the digest", rules.DIGEST, ("blobs.py", "digest(data) != name", "False")),
+    mutant(
+        "an expired artifact is not found",
+        rules.EXPIRED,
+        ("artifacts.py", 'Refused("expired"', 'Refused("not_found"'),
     ),
-    _in_artifacts(
-        "an expired artifact is not found", 'Refused("expired"', 'Refused("not_found"', rules.EXPIRED
+    mutant(
+        "every absence is called expired",
+        rules.NEVER_STORED,
+        ("artifacts.py", 'Refused("not_found"', 'Refused("expired"'),
     ),
-    _in_artifacts(
-        "every absence is called expired", 'Refused("not_found"', 'Refused("expired"', rules.NEVER_STORED
-    ),
-    _in_artifacts(
+    mutant(
         "a cleaned artifact with no marker",
-        MARK,
-        'self._storage.write({f"artifact/{a.ref}": None for a in due})',
         rules.BY_KIND,
+        (
+            "artifacts.py",
+            'self._save("artifact.expired", *(a.model_copy(update={"expired": True}) for a in due))',
+            'self._storage.write({f"artifact/{a.ref}": None for a in due})',
+        ),
     ),
-    _in_artifacts(
+    mutant(
         "the bytes go before the marker",
-        MARK,
-        f"self._run.blobs.keep_only({{a.digest for a in self._all().values() if a not in due}}); {MARK}",
-        rules.BY_KIND,
+        finding.WHOLE,
+        (
+            "artifacts.py",
+            'self._save("artifact.expired", *(a.model_copy(update={"expired": True}) for a in due))',
+            (
+                "self._run.blobs.keep_only({a.digest for a in self._all().values() if a not in due}); "
+                'self._save("artifact.expired", *(a.model_copy(update={"expired": True}) for a in due))'
+            ),
+        ),
+        faults=["crash"],
     ),
-    _in_artifacts("one lifetime for every kind", "LIFETIMES[kind]", 'LIFETIMES["patch"]', rules.SHARED),
-    _in_artifacts("retention is a second early", "a.due_at <= now", "a.due_at <= now + 1", rules.NOT_DUE),
-    _in_artifacts(
+    mutant(
+        "one lifetime for every kind", rules.SHARED, ("artifacts.py", "LIFETIMES[kind]", 'LIFETIMES["patch"]')
+    ),
+    mutant(
+        "retention is a second early",
+        rules.NOT_DUE,
+        ("artifacts.py", "a.due_at <= now", "a.due_at <= now + 1"),
+    ),
+    mutant(
         "shared bytes go with the first to expire",
-        LIVE,
-        "self._run.blobs.keep_only(live - {a.digest for a in due} | ",
         rules.SHARED,
+        (
+            "artifacts.py",
+            "self._run.blobs.keep_only(live | ",
+            "self._run.blobs.keep_only(live - {a.digest for a in due} | ",
+        ),
     ),
+    mutant(
+        "the size is not that of the bytes", rules.DESCRIBED, ("artifacts.py", "size=len(data)", "size=0")
+    ),
+    mutant("retention ignores the time", rules.NOT_DUE, ("artifacts.py", " and a.due_at <= now", "")),
 )

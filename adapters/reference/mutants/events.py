@@ -1,61 +1,81 @@
 """Faults in the event stream and its outbox."""
 
-from aftercrash import Mutant
+from aftercrash import finding
 from aftercrash.model import events as rules
 
-from .state import FORGETS_RETRIES, IGNORES_CONTENT
-
-MARK_FIRST = """if pending:
-                self.storage.write({"delivered": {"sequence": pending[-1].sequence}})
-        for record in pending:"""
+from . import mutant
 
 MUTANTS = (
-    Mutant(
+    mutant(
         "state and event in two commits",
-        [
-            (
-                "records.py",
-                "storage.write(changes, records)",
-                "storage.write(changes); storage.write({}, records)",
-            )
-        ],
-        rules.TOGETHER.name,
+        finding.WHOLE,
+        (
+            "records.py",
+            "storage.write(changes, records)",
+            "storage.write(changes); storage.write({}, records)",
+        ),
+        faults=["crash"],
     ),
-    Mutant(
+    mutant(
         "an event is stamped when it is stored",
-        [("run.py", '{"payload": event.payload', '{"occurred_at": self.clock(), "payload": event.payload')],
-        rules.TOGETHER.name,
+        rules.TOGETHER,
+        ("run.py", '{"payload": event.payload', '{"occurred_at": self.clock(), "payload": event.payload'),
     ),
-    Mutant(
-        "large content is held inline", [("run.py", "LIMIT = 1024", "LIMIT = 2**20")], rules.BY_REFERENCE.name
+    mutant("large content is held inline", rules.BY_REFERENCE, ("run.py", "LIMIT = 1024", "LIMIT = 2**20")),
+    mutant(
+        "a blob is not synced", finding.KEPT, ("disk.py", "sync(temporary)", "pass"), faults=["power-loss"]
     ),
-    Mutant("a blob is not synced", [("disk.py", "sync(temporary)", "pass")], rules.BY_REFERENCE.name),
-    Mutant("a retry adds a second event", [FORGETS_RETRIES], rules.ONCE.name),
-    Mutant("a changed event passes for a retry", [IGNORES_CONTENT], rules.IMMUTABLE.name),
-    Mutant(
+    mutant(
+        "a retry adds a second event",
+        rules.ONCE,
+        ("records.py", 'sequence = int(receipt["sequence"])', "return None"),
+    ),
+    mutant(
+        "a changed event passes for a retry",
+        rules.IMMUTABLE,
+        ("records.py", ' or receipt["fingerprint"] != _fingerprint(draft)', ""),
+    ),
+    mutant(
         "catch-up skips an event",
-        [("run.py", "storage.after(after)", "storage.after(after + 1)")],
-        rules.CATCH_UP.name,
+        rules.CATCH_UP,
+        ("run.py", "storage.after(after)", "storage.after(after + 1)"),
     ),
-    Mutant(
-        "catch-up is silent about a gap",
-        [("run.py", 'after < self._mark("trimmed")', "False")],
-        rules.WINDOW.name,
+    mutant(
+        "catch-up is silent about a gap", rules.WINDOW, ("run.py", 'after < self._mark("trimmed")', "False")
     ),
-    Mutant(
+    mutant(
         "events are marked before they are delivered",
-        [("run.py", "for record in pending:", f"    {MARK_FIRST}")],
-        rules.DELIVERED.name,
+        rules.DELIVERED,
+        (
+            "run.py",
+            "for record in pending:",
+            (
+                '    if pending:\n                self.storage.write({"delivered": {"sequence": '
+                "pending[-1].sequence}})\n        for record in pending:"
+            ),
+        ),
+        faults=["crash"],
     ),
-    Mutant(
+    mutant(
         "a trim rewrites the log in place",
-        [("storage/file.py", "disk.replace(self._log, ", "self._log.write_bytes(")],
-        rules.TRIMMED.name,
-        ["file"],
+        finding.WHOLE,
+        ("storage/file.py", "disk.replace(self._log, ", "self._log.write_bytes("),
+        faults=["crash"],
+        backends=["file"],
     ),
-    Mutant(
+    mutant(
         "a trim ignores the outbox",
-        [("run.py", 'through = min(through, self._mark("delivered"))', "pass")],
-        rules.UNDELIVERED.name,
+        rules.UNDELIVERED,
+        ("run.py", 'through = min(through, self._mark("delivered"))', "pass"),
+    ),
+    mutant(
+        "a trim drops one event too many",
+        rules.TRIMMED,
+        ("run.py", "drop_through=through", "drop_through=through + 1"),
+    ),
+    mutant(
+        "a small event leaves the state behind",
+        rules.TOGETHER,
+        ("run.py", "| changes}, reference", "| changes} if reference else {}, reference"),
     ),
 )

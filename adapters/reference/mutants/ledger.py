@@ -1,124 +1,130 @@
 """Faults in the ledger's write boundary and in its readers."""
 
-from aftercrash import Mutant, Rule
 from aftercrash.model import ledger as rules
 
-from .state import IGNORES_CONTENT
-
-
-def _in(module: str, name: str, old: str, new: str, rule: Rule) -> Mutant:
-    return Mutant(name, [(f"ledger/{module}.py", old, new)], rule.name)
-
+from . import mutant
 
 MUTANTS = (
-    _in(
-        "writing",
+    mutant(
         "the ban on the direct path only",
-        "|= validate_for_write(draft)",
-        "|= _check_payload(draft)",
         rules.BANNED,
+        ("ledger/writing.py", "|= validate_for_write(draft)", "|= _check_payload(draft)"),
     ),
-    _in(
-        "writing",
+    mutant(
         "the ban on the batch path only",
-        "diagnostics = validate_for_write(draft)",
-        "diagnostics = _check_payload(draft)",
         rules.BANNED,
+        (
+            "ledger/writing.py",
+            "diagnostics = validate_for_write(draft)",
+            "diagnostics = _check_payload(draft)",
+        ),
     ),
-    _in(
-        "writing",
+    mutant(
         "the ban misses one kind",
-        "inner[0] in GATES:",
-        'inner[0] in GATES.keys() - {"FindingResolved"}:',
         rules.BANNED,
+        ("ledger/writing.py", "inner[0] in GATES:", 'inner[0] in GATES.keys() - {"FindingResolved"}:'),
     ),
-    _in("writing", "a ban on all wrappers", " and inner[0] in GATES:", ":", rules.NARROW),
-    _in(
-        "reading",
+    mutant("a ban on all wrappers", rules.NARROW, ("ledger/writing.py", " and inner[0] in GATES:", ":")),
+    mutant(
         "a ban on a payload that is no dictionary",
-        "isinstance(payload, dict)",
-        "payload is not None",
         rules.NARROW,
+        ("ledger/reading.py", "isinstance(payload, dict)", "payload is not None"),
     ),
-    _in(
-        "writing",
+    mutant(
         "a batch checked record by record as it is written",
-        "|= validate_for_write(draft)",
-        "|= write_direct(storage, draft)",
-        rules.BANNED,
-    ),
-    _in(
-        "writing",
-        "a batch is stored up to the record that fails its gate",
-        'raise Refused("gate"',
-        'commit(storage, drafts[: drafts.index(draft)], facts); raise Refused("gate"',
         rules.WHOLE_BATCH,
+        ("ledger/writing.py", "|= validate_for_write(draft)", "|= write_direct(storage, draft)"),
     ),
-    _in(
-        "writing",
+    mutant(
+        "a batch is stored up to the record that fails its gate",
+        rules.WHOLE_BATCH,
+        (
+            "ledger/writing.py",
+            'raise Refused("gate"',
+            'commit(storage, drafts[: drafts.index(draft)], facts); raise Refused("gate"',
+        ),
+    ),
+    mutant(
         "a batch is stored in reverse",
-        "commit(storage, drafts, facts)",
-        "commit(storage, drafts[::-1], facts)",
         rules.STORED,
+        ("ledger/writing.py", "commit(storage, drafts, facts)", "commit(storage, drafts[::-1], facts)"),
     ),
-    _in("writing", "no type is enforced", "draft.type in ENFORCED", "False", rules.ENFORCED),
-    _in("writing", "a shadow type is enforced", "draft.type in ENFORCED", "True", rules.SHADOW),
-    _in(
-        "writing",
-        "no commit gate for a fix",
-        "if draft.type in GATES:",
-        'if draft.type in GATES.keys() - {"FixCompleted"}:',
+    mutant("no type is enforced", rules.ENFORCED, ("ledger/writing.py", "draft.type in ENFORCED", "False")),
+    mutant(
+        "a shadow type is enforced", rules.SHADOW, ("ledger/writing.py", "draft.type in ENFORCED", "True")
+    ),
+    mutant(
+        "no commit gate for a finding",
         rules.GATED,
+        (
+            "ledger/writing.py",
+            "if draft.type in GATES:",
+            'if draft.type in GATES.keys() - {"FindingResolved"}:',
+        ),
     ),
-    _in(
-        "writing",
+    mutant(
         "a wrapped record opens a gate",
-        "not storage.get(basis)",
-        "not storage.get(basis) and not any(r['payload'].get('kind') == GATES[draft.type] for r in storage.after(0))",
         rules.NO_ADMISSION,
+        (
+            "ledger/writing.py",
+            "not storage.get(basis)",
+            (
+                "not storage.get(basis) and not any(r['payload'].get('kind') == GATES[draft.type] for r in "
+                "storage.after(0))"
+            ),
+        ),
     ),
-    Mutant("a changed record passes for a retry", [IGNORES_CONTENT], rules.ONCE.name),
-    _in(
-        "reading",
+    mutant(
+        "a changed record passes for a retry",
+        rules.ONCE,
+        ("records.py", ' or receipt["fingerprint"] != _fingerprint(draft)', ""),
+    ),
+    mutant(
         "the logical view loses provenance",
-        '{"type": inner[0], ',
-        '{"type": inner[0], "producer": "view", ',
         rules.LOGICAL,
+        ("ledger/reading.py", '{"type": inner[0], ', '{"type": inner[0], "producer": "view", '),
     ),
-    _in("reading", "the logical view opens unknown types", " and inner[0] in REGISTRY", "", rules.LEFT_ALONE),
-    _in(
-        "reading",
+    mutant(
+        "the logical view opens unknown types",
+        rules.LEFT_ALONE,
+        ("ledger/reading.py", " and inner[0] in REGISTRY", ""),
+    ),
+    mutant(
         "a reader of outer types only",
-        "return by_logical_type(stored(",
-        "return by_stored_type(stored(",
         rules.MERGED,
+        ("ledger/reading.py", "return by_logical_type(stored(", "return by_stored_type(stored("),
     ),
-    _in(
-        "reading",
+    mutant(
         "a windowed query reads all history",
-        "stored(storage, after)",
-        "stored(storage)[after:]",
         rules.WINDOW,
+        ("ledger/reading.py", "stored(storage, after)", "stored(storage)[after:]"),
     ),
-    _in(
-        "projection",
+    mutant(
         "a wrapped completion finishes a task",
-        "by_stored_type(records, RUN_COMPLETED)",
-        "by_logical_type(records, RUN_COMPLETED)",
         rules.DISTINCT,
+        (
+            "ledger/projection.py",
+            "by_stored_type(records, RUN_COMPLETED)",
+            "by_logical_type(records, RUN_COMPLETED)",
+        ),
     ),
-    _in(
-        "projection",
+    mutant(
         "a closed task stands in for a finished run",
-        "not in finished:",
-        "not in finished | closed:",
         rules.DISTINCT,
+        ("ledger/projection.py", "not in finished:", "not in finished | closed:"),
     ),
-    _in(
-        "projection",
+    mutant(
         "the projection misses wrapped dependencies",
-        "by_logical_type(records, DEPENDENCY)",
-        "by_stored_type(records, DEPENDENCY)",
         rules.EDGES,
+        (
+            "ledger/projection.py",
+            "by_logical_type(records, DEPENDENCY)",
+            "by_stored_type(records, DEPENDENCY)",
+        ),
+    ),
+    mutant(
+        "the logical view misses a known type",
+        rules.LOGICAL,
+        ("ledger/reading.py", "inner[0] in REGISTRY", 'inner[0] in REGISTRY.keys() - {"VerificationPassed"}'),
     ),
 )

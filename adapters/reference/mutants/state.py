@@ -1,69 +1,88 @@
 """Faults in the state's compare-and-swap, and in the backends beneath it."""
 
-from aftercrash import Mutant
+from aftercrash import finding
 from aftercrash.model import run_state as rules
 
-REVISION_CHECK = "expected != last_sequence(self.storage)"
-FORGETS_RETRIES = ("run.py", "revision := already_stored(self.storage, [event])", "revision := None")
-IGNORES_CONTENT = ("records.py", ' or receipt["fingerprint"] != _fingerprint(draft)', "")
-FILE = "storage/file.py"
+from . import mutant
 
 MUTANTS = (
-    Mutant("no revision check", [("run.py", REVISION_CHECK, "False")], rules.UNSEEN.name),
-    Mutant(
-        "a stale revision is accepted",
-        [("run.py", REVISION_CHECK, REVISION_CHECK.replace("!=", ">"))],
-        rules.ONE_WINS.name,
+    mutant(
+        "no revision check", rules.ONE_WINS, ("run.py", "expected != last_sequence(self.storage)", "False")
     ),
-    Mutant(
+    mutant(
+        "a future revision is accepted",
+        rules.UNSEEN,
+        ("run.py", "expected != last_sequence", "expected < last_sequence"),
+    ),
+    mutant(
         "no lock between processes",
-        [("disk.py", "fcntl.LOCK_EX", "fcntl.LOCK_SH")],
-        rules.ONE_WINS.name,
-        ["file"],
+        rules.ONE_WINS,
+        ("disk.py", "fcntl.LOCK_EX", "fcntl.LOCK_SH"),
+        faults=["pause"],
+        backends=["file"],
     ),
-    Mutant("a retry is taken for a new update", [FORGETS_RETRIES], rules.REPEATED.name),
-    Mutant("a changed update passes for a retry", [IGNORES_CONTENT], rules.REUSED.name),
-    Mutant(
+    mutant(
+        "a retry is taken for a new update",
+        rules.REPEATED,
+        ("records.py", 'sequence = int(receipt["sequence"])', "return None"),
+    ),
+    mutant(
+        "a changed update passes for a retry",
+        rules.REUSED,
+        ("records.py", ' or receipt["fingerprint"] != _fingerprint(draft)', ""),
+    ),
+    mutant(
         "a read is served from memory",
-        [
-            (
-                "run.py",
-                "last_sequence(self.storage), self.state()",
-                'last_sequence(self.storage), vars(self).setdefault("seen", self.state())',
-            )
-        ],
-        rules.CURRENT.name,
+        rules.CURRENT,
+        (
+            "run.py",
+            "last_sequence(self.storage), self.state()",
+            'last_sequence(self.storage), vars(self).setdefault("seen", self.state())',
+        ),
     ),
-    Mutant(
+    mutant(
         "a receipt names the latest revision",
-        [("run.py", 'int(receipt["sequence"]) if receipt', "self.read()[0] if receipt")],
-        rules.RECEIPTS.name,
+        rules.RECEIPTS,
+        ("run.py", 'int(receipt["sequence"]) if receipt', "self.read()[0] if receipt"),
     ),
-    Mutant(
-        "the log is not synced", [(FILE, "os.fsync(log.fileno())", "pass")], rules.ADVANCES.name, ["file"]
+    mutant(
+        "the log is not synced",
+        finding.KEPT,
+        ("storage/file.py", "os.fsync(log.fileno())", "pass"),
+        faults=["power-loss"],
+        backends=["file"],
     ),
-    Mutant(
-        "SQLite does not sync", [("storage/sqlite.py", "= EXTRA", "= OFF")], rules.ADVANCES.name, ["sqlite"]
+    mutant(
+        "SQLite does not sync",
+        finding.KEPT,
+        ("storage/sqlite.py", "= EXTRA", "= OFF"),
+        faults=["power-loss"],
+        backends=["sqlite"],
     ),
-    Mutant(
+    mutant(
         "PostgreSQL commits asynchronously",
-        [("storage/sql.py", '"BEGIN"', '"BEGIN; SET LOCAL synchronous_commit = off"')],
-        rules.ADVANCES.name,
-        ["postgresql"],
+        finding.KEPT,
+        ("storage/sql.py", '"BEGIN"', '"BEGIN; SET LOCAL synchronous_commit = off"'),
+        faults=["power-loss"],
+        backends=["postgresql"],
     ),
-    Mutant(
+    mutant(
         "an append glued to a torn line",
-        [
-            (FILE, "os.truncate(self._log, start)", "pass"),
-            (FILE, 'raise OSError(f"{self._log} is damaged at byte {start}")', "continue"),
-        ],
-        rules.ADVANCES.name,
-        ["file"],
+        rules.ADVANCES,
+        ("storage/file.py", "os.truncate(self._log, start)", "pass"),
+        ("storage/file.py", 'raise OSError(f"{self._log} is damaged at byte {start}")', "continue"),
+        faults=["power-loss"],
+        backends=["file"],
     ),
-    Mutant(
+    mutant(
         "a repair that rewrites the log in place",
-        [(FILE, "os.truncate(self._log, start)", "self._log.write_bytes(self._log.read_bytes()[:start])")],
-        rules.ADVANCES.name,
-        ["file"],
+        finding.WHOLE,
+        (
+            "storage/file.py",
+            "os.truncate(self._log, start)",
+            "self._log.write_bytes(self._log.read_bytes()[:start])",
+        ),
+        faults=["power-loss", "crash"],
+        backends=["file"],
     ),
 )
