@@ -193,8 +193,10 @@ class Delegations(Shown[State]):
     def _stop(self, state: State, request: Action) -> Outcomes:
         op = state.operation(request["op"])
         if op.status != "active":
-            phase = "settled" if op.status == "stopped" else "noop"
-            return [Outcome(state, OK | {"phase": OneOf(phase, "noop")}, R.TOO_LATE)]
+            # "unknown" says that whoever held the operation died before it acknowledged the stop.
+            again = ("settled", "unknown") if state.sight == "crashed" else ("settled",)
+            phase = OneOf("noop", *again) if op.status == "stopped" else "noop"
+            return [Outcome(state, OK | {"phase": phase}, R.TOO_LATE)]
         if not op.stopping:
             return _go(state, op._replace(stopping=True), request, "stop")
         rule = R.STOP_HOST if op.hosts else R.STOP
