@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Protocol, Self, TypeVar
 
 from aftercrash import Action, Model, Outcome, Rule
@@ -12,7 +12,7 @@ LOOK = Action("look")
 OK, REFUSED = {"ok": True}, {"ok": False}
 
 
-class Seen(Protocol):
+class Seen(Hashable, Protocol):
     @property
     def sight(self) -> str:
         """Empty at first, "crashed" once a process has died, and "seen" after the last look."""

@@ -148,8 +148,8 @@ class Delegations(Shown[State]):
             op = state.operation(number)
             same = op.request.args == request.args
             return _answer(state, op, R.SAME) if same else [Outcome(state, REFUSED, R.CONFLICT)]
-        if uses and not state.usable(uses):
-            return [Outcome(state, REFUSED, state.unusable(uses))]
+        if rule := state.unusable(uses):
+            return [Outcome(state, REFUSED, rule)]
         op = Operation(number, request.but("start"), request.get("task", number), uses)
         state = state._replace(operations=(*state.operations, op))
         if not request.get("launches", True):

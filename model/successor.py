@@ -262,7 +262,8 @@ class Successors(Shown[State]):
 
     def _shown(self, state: State) -> tuple[dict[str, Any], Rule]:
         run, ready = state.runnable, state.ready
-        statuses = [(each.name, each.status) for each in (*state.todos, *state.asked)]
+        statuses = [(todo.name, todo.status) for todo in state.todos]
+        statuses += [(gate.name, gate.status) for gate in state.asked]
         resume = ANY if ready and ready.needs else ready and ready.name
         reply = surfaces(statuses, run and run.name, resume, [gate.name for gate in state.asked])
         reply["app"]["resumable"] = [ready.name] if ready else []

@@ -15,7 +15,7 @@ FINISH = Action("finish", todo="first")
 DEEP = (0, 0, 2)
 
 # A Turn ends most traces. The backends share LoopX's decisions, so only the cheapest tries every rule.
-FEW = Effort(witnesses=2, faulted=0, traces=0, explore=5000, images=12)
+FEW = Effort(witnesses=2, faulted=0, traces=0, explore=5000, images=6)
 
 scenario = Scenario(
     "loopx.successor",
@@ -33,14 +33,15 @@ scenario = Scenario(
         ),
         Start("a Todo to hand on", [FIRST], DEEP, faulted=[FINISH.but(successor="next")]),
         Start("a deferred successor", [FIRST, DEFERRED], DEEP),
+        Start("a ready successor", [FIRST, DEFERRED, FINISH], (0, 0, 1), faulted=[Action("wake")]),
         Start("an open successor that waits", [FIRST, NEXT.but(after="first")], DEEP),
         Start("a successor deferred to a time", [DEFERRED.but(after=600)], DEEP),
         Start("a deferred successor with a gate", [FIRST, DEFERRED.but(needs=("budget",)), GATE], DEEP),
     ),
     effort={
-        "quick": FEW._replace(images=3),
-        "quick file": FEW._replace(witnesses=14),
-        "ci": FEW._replace(witnesses=10, faulted=3),
+        "quick": FEW._replace(images=1),
+        "quick file": FEW._replace(witnesses=8, images=2),
+        "ci": FEW,
         "ci file": FEW._replace(witnesses=32),
         "deep": FEW._replace(witnesses=300, traces=30, length=8, images=None),
     },

@@ -126,7 +126,8 @@ def _dashboard(status: dict[str, Any]) -> Reply:
     if "attention_queue" not in status:
         return session.failure(status)
     # Warnings about the goal, such as a missing display, are items of their own.
-    item = next((each for each in status["attention_queue"]["items"] if "agent_todos" in each), {})
+    items = status["attention_queue"]["items"]
+    item: dict[str, Any] = next((each for each in items if "agent_todos" in each), {})
     agents, users = item.get("agent_todos") or {}, item.get("user_todos") or {}
     return {
         "unfinished": _unfinished([*agents.get("items", ()), *users.get("items", ())]),

@@ -23,7 +23,7 @@ SUPPLIES = (
 
 NOT_QUALIFIED = {
     "the App's pages in a browser": "only the HTTP API behind them is read",
-    "the live Lark service": "it needs an account and the network",
+    "the live Lark service, and LoopX's adapter for it": "they need an account and the network",
 }
 
 
