@@ -116,10 +116,11 @@ class Case(Decision):
         old, key = self.todo.lease, self.args["key"]
         if self.args["version"] not in (None, self.todo.version):
             against.append(R.WRONG_VERSION)
-        if self.live and (self.live.owner, self.live.key) == (self.who, key):
-            if not against:
-                return self.commit(R.SAME_EXECUTION, claim=claim) + self.decline(R.SAME_EXECUTION)
-        elif self.live:
+        same = self.live and (self.live.owner, self.live.key) == (self.who, key)
+        if same and not against:
+            either = self.commit(R.SAME_EXECUTION, claim=claim) + self.decline(R.SAME_EXECUTION)
+            return either if old and old.scopes == scopes else either[::-1]
+        if self.live and not same:
             against += self.held_by_another() or [R.ONE_EXECUTION]
         elif old and old.key == key:
             against.append(R.USED_KEY)
@@ -134,8 +135,8 @@ class Case(Decision):
                     rule = R.DISJOINT
                 elif clash:
                     rule = R.SCOPE_FREED if other.lease.released else R.SCOPE_LAPSED
-        if set(against) - {R.ALIAS}:
-            return self.refuse(against)
+        if certain := [rule for rule in against if rule is not R.ALIAS]:
+            return self.refuse(certain)
         epoch = old.epoch if old else 0
         lease = Lease(self.who, key, self.todo.version + 1, epoch + 1, self.state.now + ttl, scopes)
         [granted] = self.commit(R.ALIAS if against else rule, lease=lease, claim=claim)
@@ -180,8 +181,8 @@ class Case(Decision):
             return self.refuse([R.CHANGED])
         if receipt.verb in ("acquire", "claim") and "key" in first and receipt.lease:
             return self.confirm(receipt.lease.epoch, result)
-        if receipt.verb in ("renew", "transfer") and self.waiting():
-            return self.refuse(self.waiting())
+        if receipt.verb in ("renew", "transfer") and self.state.awaited(self.todo):
+            return self.refuse([R.WAITING])
         rule = R.TOO_LATE if self.ended() == [R.EXPIRED] else R.REPLAY
         rule = rule if receipt.lease == self.todo.lease else R.HISTORY
         return [Outcome(self.state, self.success(result, receipt.lease), rule)]

@@ -83,6 +83,11 @@ def test_a_retried_renewal_is_history_and_a_retried_acquisition_is_current():
     assert play(*twice, do("renew", again=1, changed="ttl")).rule == R.CHANGED
 
 
+def test_a_new_wait_refuses_a_retried_renewal():
+    steps = [do("claim"), do("renew", proof="held"), do("defer", proof="held"), do("renew", again=1)]
+    assert play(*steps).rule == R.WAITING
+
+
 def test_several_reasons_allow_their_codes_and_no_other():
     reply = play(do("claim"), 2700, do("renew", "b", proof="borrowed")).reply
     allowed = ["owner_conflicts_with_claim", "lease_not_active", "lease_cas_mismatch", "version_mismatch"]
