@@ -25,8 +25,8 @@ _EVENTS = Events(fields=("id", "sequence", "type"), outbox=False, retention=Fals
 
 @dataclass(frozen=True)
 class Journal(RunState):
-    leaves_out = (*RunState.leaves_out, "an outbox", "retention")
-    rules = (*RunState.rules, CATCH_UP, DEFINITE)
+    leaves_out = (*RunState.leaves_out, "an outbox", "retention")  # type: ignore[assignment]
+    rules = (*RunState.rules, CATCH_UP, DEFINITE)  # type: ignore[assignment]
     recovery_steps = 2
     sometimes = {**RunState.sometimes, **_EVENTS.sometimes}
 

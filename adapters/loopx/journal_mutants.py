@@ -18,17 +18,20 @@ MUTANTS = (
         [(SQLITE, "!conflict && revision !== normalized.expected_provider_revision", "false")],
         ONE_WINS.name,
         ["sqlite"],
+        ["lost-response"],
     ),
     Mutant(
         "a scan never has more",
         [(SCAN, "has_more: rows.length > this.limit", "has_more: false")],
         CATCH_UP.name,
+        faults=["lost-response"],
     ),
     Mutant(
         "File does not sync its folder",
         [(FILE, "await syncAuthorityDirectory(directory);", "")],
         KEPT.name,
         ["file"],
+        ["power-loss"],
     ),
     Mutant(
         "PostgreSQL calls a lost COMMIT failed",
@@ -43,5 +46,6 @@ MUTANTS = (
         ],
         DEFINITE.name,
         ["postgresql"],
+        ["lost-response"],
     ),
 )

@@ -54,12 +54,12 @@ MUTANTS = (
         "a shadow type is enforced", rules.SHADOW, ("ledger/writing.py", "draft.type in ENFORCED", "True")
     ),
     mutant(
-        "no commit gate for a finding",
+        "no commit gate for a lone finding",
         rules.GATED,
         (
             "ledger/writing.py",
             "if draft.type in GATES:",
-            'if draft.type in GATES.keys() - {"FindingResolved"}:',
+            'if draft.type in GATES and [each.type for each in drafts] != ["FindingResolved"]:',
         ),
     ),
     mutant(
