@@ -28,7 +28,7 @@ class Case(Decision):
         return self.grant(self.args["scopes"], self.args["ttl"], self.unfit(self.who), self.todo.claim)
 
     def claim(self) -> Outcomes:
-        against = [R.NOT_AGENTS] if self.todo.reminds else self.unfit(self.who)
+        against = [*self.outsider(self.who), R.NOT_AGENTS] if self.todo.reminds else self.unfit(self.who)
         if "key" in self.args:
             return self.grant(self.todo.requires, CLAIM_TTL, against, self.who)
         against = [rule for rule in against if rule not in (R.WAITING, R.SUPERSEDED)]

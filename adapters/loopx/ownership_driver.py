@@ -63,7 +63,11 @@ class Driver(session.Session):
         return self._lease("renew", **request)
 
     def transfer(self, to: str, new_key: str, with_claim: bool, **request: Any) -> Reply:
-        receiver = {"new_owner": to, "new_idempotency_key": new_key, "transfer_claim": with_claim}
+        receiver: dict[str, Any] = {
+            "new_owner": to,
+            "new_idempotency_key": new_key,
+            "transfer_claim": with_claim,
+        }
         return self._lease("transfer", **receiver, **request)
 
     def release(self, **request: Any) -> Reply:
@@ -106,13 +110,13 @@ class Driver(session.Session):
     def _todo(
         self, verb: str, todo: str, key: str | None = None, version: int | None = None, **more: Any
     ) -> Reply:
-        proof = {"task_lease_idempotency_key": key, "task_lease_expected_version": version}
+        proof: dict[str, Any] = {"task_lease_idempotency_key": key, "task_lease_expected_version": version}
         return self._run("todo", verb, todo, agent_id=self.ctx.actor, **proof, **more)
 
     def _lease(
         self, verb: str, todo: str, key: str, version: int | None, ttl: int | None = None, **more: Any
     ) -> Reply:
-        proof = {"owner": self.ctx.actor, "idempotency_key": key, "expected_version": version}
+        proof: dict[str, Any] = {"owner": self.ctx.actor, "idempotency_key": key, "expected_version": version}
         return self._run("task-lease", verb, todo, ttl_seconds=ttl, **proof, **more)
 
     def _run(self, command: str, verb: str, todo: str, direct: bool = False, **options: Any) -> Reply:
