@@ -25,7 +25,7 @@ scenario = Scenario(
     effort={"quick": Effort(witnesses=30, faulted=0, races=12, traces=3, length=5, explore=2000)},
     downtime=loopx.DOWNTIME,
     hold_at=["world/ledger.jsonl"],
-    unsupported=lambda subject: "driven from 1.4.2" if subject.release.release < (1, 4, 2) else None,
+    unsupported=lambda subject: "driven from 2.1.1" if subject.release.release < (2, 1, 1) else None,
     not_qualified={
         "LoopX's own providers under a GoalRef": "`turn run-once` refuses a goal with an instance id"
     },
