@@ -140,6 +140,30 @@ class Delegations(Shown[State]):
             return action if (state.advice if action.verb == "reword" else state.instance) else None
         return action if state.tasks and max(number, action.get("into", 0)) <= known else None
 
+    # No document says what a worker does when its store fails, so it may give up. A crash is no such excuse.
+
+    def unsure(self, request: Action, reply: Any) -> bool:
+        return True
+
+    def abandoned(self, state: State, step: Action) -> list[State]:
+        op = state.operation(step["op"])
+        ends = [op._replace(status="rejected", shaken="gave up")] * (op.status == "active")
+        return [state.put(end) for end in (op._replace(shaken="shaken"), *ends)]
+
+    def crashed(self, state: State, actor: str | None) -> State:
+        for op in state.operations:
+            state = state.put(
+                op._replace(shaken="", status="active" if op.shaken == "gave up" else op.status)
+            )
+        return super().crashed(state, actor)
+
+    def step(self, state: State, request: Action) -> Outcomes:
+        working = request.verb in ("rejoin", "revalidate", "run", "write", "save", "judge", "settle")
+        if working and (op := state.operation(request["op"])).shaken and op.status in ("active", "rejected"):
+            gives_up = Outcome(state.put(op._replace(status="rejected")), {}, R.GIVES_UP)
+            return [*super().step(state, request), gives_up]
+        return super().step(state, request)
+
     # The requester's commands.
 
     def _start(self, state: State, request: Action) -> Outcomes:

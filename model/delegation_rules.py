@@ -31,6 +31,7 @@ RESUME = Rule("an operation that lost its worker can be resumed", _DOC, claim="r
 WRITTEN_BACK = Rule(
     "an operation that lost its worker after its writeback is accepted", _DOC, claim="recovery progress"
 )
+GIVES_UP = Rule("an operation whose store failed under it may end as rejected", _DOC, left_open=True)
 UNADOPTED = Rule("work that its member did not adopt is rejected", _DOC)
 
 # Wrong output.

@@ -34,6 +34,8 @@ class Operation(NamedTuple):
     writebacks: int = 0
     spends: int = 0
     stopping: bool = False
+    shaken: str = ""
+    """Its store failed under it: "shaken" if its status stayed, and "gave up" if that made it rejected."""
     adopted_into: tuple[int, ...] = ()
 
 

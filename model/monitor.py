@@ -226,6 +226,10 @@ class Monitors(Shown[State]):
         reply = surfaces(statuses, run, due=[MONITOR] * due)
         return reply, SEE_WORK if state.follow_up else SEE_DUE if due else SEE_QUIET
 
+    def unsure(self, request: Action, reply: Any) -> bool:
+        """`should-run` fails closed when its store does, so its answer then says nothing."""
+        return request.verb == "beat" or super().unsure(request, reply)
+
     def view(self, state: State) -> Any:
         monitor = {
             "status": "open",

@@ -272,6 +272,10 @@ class Successors(Shown[State]):
             reply["app"]["executable"] = [run.name] if run else []
         return reply, LOOKS[state.admission]
 
+    def unsure(self, request: Action, reply: Any) -> bool:
+        """`should-run` fails closed when its store does, so its answer then says nothing."""
+        return request.verb == "wake" or super().unsure(request, reply)
+
     def view(self, state: State) -> Any:
         return {
             "todos": {
