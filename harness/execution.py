@@ -36,6 +36,7 @@ class Pending(NamedTuple):
     number: int
     call: Call
     stop: Stop | None = None
+    since: int = 0
 
 
 class Execution(History):
@@ -250,7 +251,7 @@ class Execution(History):
         promise = self.rig.scenario.judged_after
         if promise and not fault.after and self.sandbox.namer.first_of(globs([promise.lock]), pending.stop):
             self.oracle.undecided |= {pending.number}
-        self._pending += (pending,)
+        self._pending += (pending._replace(since=self.sandbox.now),)
         self._fired(fault)
         self._amend(note="held")
         self.read_back(finding.WHOLE, pending.call.request.verb)
@@ -263,7 +264,9 @@ class Execution(History):
         self._record(Step(CONTINUE))
         self._log(held.call.request, note="…")
         others = any(each.stop for each in self._pending if each is not held)
-        lenient = copy.copy(self.oracle) if held.number in self.oracle.undecided else None
+        # Only time can change a held step's outcome and leave no trace in a rival's reply or in the store.
+        waited = held.number in self.oracle.undecided and self.sandbox.now != held.since
+        promise = self.rig.scenario.judged_after if waited else None
         self.oracle.undecided -= {held.number}
         self._pending = (held._replace(stop=None), *(each for each in self._pending if each is not held))
         self.sandbox.let_go(held.stop)
@@ -272,10 +275,10 @@ class Execution(History):
             self._collect(logged=held.number)
             self.read_back(finding.SERIAL, held.call.request.verb)
         except Violated as violated:
-            if lenient and (promise := self.rig.scenario.judged_after):
+            if promise:
                 violated.failure = violated.failure._replace(property=promise.rule.name)
             raise
-        if lenient and (promise := self.rig.scenario.judged_after):
+        if promise:
             self.tally.marks[promise.rule.name] += 1
 
     def _collect(self, logged: int = 0) -> None:
