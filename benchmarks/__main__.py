@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 
-from benchmarks import loopx_speed, python_store, reduction
+from benchmarks import commands, guard_speed, logical_query, loopx_speed, python_store, reduction, settlement
 from benchmarks.measure import Row
 
 BENCHMARKS: dict[str, Callable[[], Iterable[Row]]] = {
@@ -13,6 +13,10 @@ BENCHMARKS: dict[str, Callable[[], Iterable[Row]]] = {
     "step": loopx_speed.steps,
     "check": loopx_speed.check,
     "reduction": reduction.reduction,
+    "settlement": settlement.settlement,
+    "commands": commands.commands,
+    "query": logical_query.query,
+    "guard": guard_speed.guard,
 }
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from aftercrash.scenario import BACKENDS
 from aftercrash_reference.ledger import reading
 from aftercrash_reference.ledger.payloads import DEPENDENCY, TOUCHED
 from aftercrash_reference.storage import Json, Storage, open_storage
-from benchmarks.measure import rates
+from benchmarks.measure import Row, rates
 
 SIZES = (10_000, 100_000)
 WINDOW = 100
@@ -56,7 +56,7 @@ def _direct(database: Database) -> str:
     return make_conninfo(database.url(5432), host=str(Path(str(database.address)).parent))
 
 
-def main() -> None:
+def query() -> Iterator[Row]:
     for backend in BACKENDS:
         with ExitStack() as stack:
             root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -71,11 +71,5 @@ def main() -> None:
                     _filled(stack.enter_context(closing(open_storage(backend, folder, dsn))), size)
                 )
             short, long = (1000 / rate for rate in rates(*queries, rounds=7))
-        print(
-            f"{backend}: the last {WINDOW} records take {short:.2f} ms of {SIZES[0]:,} "
-            f"and {long:.2f} ms of {SIZES[1]:,}: {long / short:.2f}×"
-        )
-
-
-if __name__ == "__main__":
-    main()
+        name = f"The last {WINDOW} of {SIZES[1]:,} records on {backend}, by logical type"
+        yield Row(name, f"{long:.2f} ms", f"{short:.2f} ms of {SIZES[0]:,}", long / short)

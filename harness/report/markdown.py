@@ -22,9 +22,13 @@ def code(words: str) -> str:
 
 def prose(words: str) -> str:
     """A sentence from a trace file or a model, with whatever could be markup in code spans."""
-    return " ".join(
-        code(word) if re.search(r"[\\`*_<>\[\]@#&~|]|://|[^ -~’“”]", word) else word for word in words.split()
-    )
+
+    def safe(found: re.Match[str]) -> str:
+        risky = found[1] or re.search(r"[\\`*_<>\[\]@#&~|]|://|[^ -~’“”]", found[0])
+        return code(found[1] or found[0]) if risky else found[0]
+
+    # A span that the writer made is kept if it stands apart, as two spans that touch would merge.
+    return re.sub(r"(?<!\S)`([^`]+)`(?=[.,;:]?(?:\s|$))|\S+", safe, " ".join(words.split()))
 
 
 def block(content: Iterable[str]) -> str:

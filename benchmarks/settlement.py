@@ -1,0 +1,68 @@
+"""Crash cases a second in `loopx.settlement`, against the recovery tests in LoopX's source archive."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+from aftercrash import targets
+from aftercrash.adapters.loopx import TARGET
+from aftercrash.lanes import Lane, say
+from aftercrash.sandbox.guarded import Guarded
+from benchmarks.measure import Row, job, rates, searched
+
+TESTS = "tests/test_loopx_turn_settlement_recovery.py"
+
+
+def settlement() -> Iterator[Row]:
+    installed = targets.install(replace(TARGET, needs=lambda release: ["pytest"]), None, say)
+    reading, writing = os.pipe()
+    guarded = Guarded(output=writing)
+    folder, source = guarded.folder, guarded.folder / f"loopx-{TARGET.pin}"
+    path = os.pathsep.join([*installed.bin_path, os.environ["PATH"]])
+    env = {
+        "PATH": path,
+        "HOME": str(folder),
+        "TMPDIR": str(folder),
+        "LOOPX_USAGE_PING": "0",
+        "DO_NOT_TRACK": "1",
+    }
+
+    def upstream() -> int:
+        guarded.start([installed.python, "-m", "pytest", "-q", str(source / TESTS)], env=env, cwd=str(folder))
+        last = next(line for line in output if re.search(r" in [\d.]+s", line))
+        assert (passed := re.match(r"(\d+) passed", last)), last
+        return int(passed[1])
+
+    work = job("loopx.settlement", "file", kinds=("exhaustive",), faults=("crash",))
+    try:
+        download = [
+            "download",
+            "-q",
+            "--no-deps",
+            "--no-binary",
+            "loopx",
+            "-d",
+            str(folder),
+            f"loopx=={TARGET.pin}",
+        ]
+        subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+        shutil.unpack_archive(f"{source}.tar.gz", folder)
+        # The tests must import the installed release, with its bytecode, and not the archive's copy.
+        shutil.rmtree(source / "loopx")
+        with Lane() as lane, open(reading) as output:
+            ours, theirs = rates(lambda: len(searched(lane, work).crash_states), upstream, rounds=2)
+    finally:
+        guarded.close()
+        os.close(writing)
+    yield Row(
+        "`loopx.settlement`, crash cases a second",
+        f"{ours:.1f}",
+        f"{theirs:.2f}, LoopX's own tests",
+        ours / theirs,
+    )
