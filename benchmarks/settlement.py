@@ -36,7 +36,8 @@ def settlement() -> Iterator[Row]:
     def upstream() -> int:
         guarded.start([installed.python, "-m", "pytest", "-q", str(source / TESTS)], env=env, cwd=str(folder))
         last = next(line for line in output if re.search(r" in [\d.]+s", line))
-        assert (passed := re.match(r"(\d+) passed", last)), last
+        passed = re.match(r"(\d+) passed", last)
+        assert passed, last
         return int(passed[1])
 
     work = job("loopx.settlement", "file", kinds=("exhaustive",), faults=("crash",))

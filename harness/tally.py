@@ -43,8 +43,10 @@ class Tally:
         self.sightings = [*others, min([*same, sighting], key=order)]
 
 
-def order(sighting: Sighting) -> tuple[int, int, str]:
-    return sighting.length(), len(sighting.faults), repr(sighting.trace)
+def order(sighting: Sighting) -> tuple[int, int, int, str]:
+    """The simplest first."""
+    text = repr(sighting.trace)
+    return sighting.length(), len(sighting.faults), len(text), text
 
 
 def digest(*parts: Any) -> bytes:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from aftercrash.report.schema import Finding, Line, Result
 
-WIDEST_ACTION, WIDEST_RESULT = 46, 150
+WIDEST_ACTION, WIDEST_RESULT = 46, 72
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
