@@ -37,12 +37,17 @@ class Run(Aggregate):  # type: ignore[misc]
         self.status = status
 
 
-@dataclass(frozen=True)
+def _record(kind: Any) -> Any:
+    """Earlier releases make each event a dataclass themselves."""
+    return kind if "__dataclass_fields__" in vars(kind) else dataclass(frozen=True)(kind)
+
+
+@_record
 class Entry(DomainEvent):  # type: ignore[misc]
     entry: dict[str, Any]
 
 
-@dataclass(frozen=True)
+@_record
 class Counted(DomainEvent):  # type: ignore[misc]
     producer: str
 

@@ -30,18 +30,20 @@ class Run(NamedTuple):
 
 
 class Database(AsyncpgPoolDriver):  # type: ignore[misc]
-    """Notes the statements in flight, so that a call can wait for the work that it started."""
+    """Runs statements one at a time, and notes those in flight, so that a call can wait for its work."""
 
     def __init__(self, pool: Any) -> None:
         super().__init__(pool)
         self.flying: set[asyncio.Future[None]] = set()
         self.broken = False
+        self.turn = asyncio.Lock()
 
     async def _watch(self, statement: Awaitable[Any]) -> Any:
         landed: asyncio.Future[None] = asyncio.Future()
         self.flying.add(landed)
         try:
-            return await statement
+            async with self.turn:
+                return await statement
         except BROKEN:
             self.broken = True
             raise
@@ -62,11 +64,11 @@ class Database(AsyncpgPoolDriver):  # type: ignore[misc]
         return await self._watch(super().add_listener(*args))
 
 
-async def _connect(dsn: str, connections: int = 1) -> Database:
+async def _connect(dsn: str) -> Database:
     async def keep(connection: Any) -> None:
         """The pool's usual reset would double the statements."""
 
-    return Database(await asyncpg.create_pool(dsn, min_size=0, max_size=connections, reset=keep, ssl=False))
+    return Database(await asyncpg.create_pool(dsn, min_size=0, max_size=2, reset=keep, ssl=False))
 
 
 class Driver:
@@ -180,7 +182,7 @@ class Driver:
         return {"unknown": "a connection broke"}
 
     async def _start(self, entrypoints: list[str]) -> None:
-        self.databases.append(database := await _connect(self.ctx.dsn, connections=2))
+        self.databases.append(database := await _connect(self.ctx.dsn))
         takes_queries = "connection" not in QueueManager.__dataclass_fields__
         manager = self.manager = QueueManager(Queries(database) if takes_queries else database)
         manager.queue_manager_id = self.id
