@@ -141,7 +141,7 @@ class Pump:
             return self.on(TRANSCRIPT, "delivered")
         if result.status == UNSURE:
             return self.verify()
-        given_up = self.on(SAME_KEY, GIVEN_UP) if result.sends else []
+        given_up = self.on(SEND, GIVEN_UP) if result.sends else []
         if self.service == "down":
             return self.on(OFFLINE, "retry_pending", LONGEST_REST) + given_up
         sent = result._replace(sends=result.sends + 1)

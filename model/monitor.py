@@ -117,7 +117,7 @@ class Monitors(Shown[State]):
     always = {"a successor has a generation": lambda state: state.generation > 0 or not state.follow_up}
     sometimes = {
         "a monitor that was quiet is polled": lambda step: (
-            step.rule is SETTLES and not step.before.beats[0].selected
+            step.action.verb == "settle" and not step.before.beats[0].selected
         )
     }
     eventually = {
@@ -209,11 +209,14 @@ class Monitors(Shown[State]):
         rule = SUCCESSOR if request.get("successor") else rule
         # A retry may keep the time of its first attempt.
         times = dict.fromkeys((state.now, request["at"]))
-        return [Outcome(state._replace(due=at + CADENCE), None, rule, request.but("settle")) for at in times]
+        return [
+            Outcome(state._replace(due=at + CADENCE), None, rule, request.but("settle", why=rule))
+            for at in times
+        ]
 
     def _settle(self, state: State, request: Action) -> Outcomes:
         settled = state.put(request["beat"], state.beats[request["beat"] - 1]._replace(settled=True))
-        return [Outcome(settled, OK, SETTLES if state.may_observe else SETTLES_LATE)]
+        return [Outcome(settled, OK, request.get("why", SETTLES if state.may_observe else SETTLES_LATE))]
 
     def _work(self, state: State, request: Action) -> Outcomes:
         return [Outcome(state._replace(follow_up="done"), {"ok": True, "status": "committed"}, RUN)]

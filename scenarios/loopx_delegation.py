@@ -24,7 +24,15 @@ FIRST, TAKE_OVER, HAND_OVER = start(1), start(2).but(task=1), Action("hand_over"
 WRONG, ADOPT = FIRST.but(host="wrong"), Action("adopt", op=1, into=2)
 
 REPAIRED = (WRONG, REVALIDATE, start(2, 1), LOOK, Action("repair", op=1), READ, REJOIN)
-CHAIN = (FIRST, FIRST, FIRST.but(purpose="another"), STOP, start(2, 1), start(3, 2), ADOPT.but(op=2, into=3))
+CHAIN = (
+    FIRST,
+    FIRST,
+    FIRST.but(purpose="another"),
+    STOP,
+    start(2, 1),
+    start(3, 2),
+    *[ADOPT.but(op=2, into=3)] * 2,
+)
 WITHDRAWN = (Action("amend", op=1), READ, READ.but(op=2), READ.but(op=3), start(4, 3), ADOPT, LOOK)
 RESTORED = (Action("restore", op=1), READ.but(op=2), READ.but(op=3), LOOK)
 # Six operations that use ten others each.

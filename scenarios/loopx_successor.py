@@ -5,13 +5,14 @@ from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx import surfaces_setup
 from aftercrash.adapters.loopx.successor_mutants import MUTANTS
 from aftercrash.adapters.loopx.successor_reader import read
+from aftercrash.model.continuity import LOOK
 from aftercrash.model.successor import Successors
 
 FIRST, NEXT = Action("plan", todo="first"), Action("plan", todo="next")
 GATE = Action("ask", gate="gate 1", scope="budget", todo="next")
 DEFERRED = NEXT.but(status="deferred", after="first")
 APPROVE = Action("decide", "user", gate="gate 1", outcome="approve")
-FINISH = Action("finish", todo="first")
+FINISH, WAKE = Action("finish", todo="first"), Action("wake")
 DEEP = (0, 0, 2)
 
 # A Turn ends most traces. The backends share LoopX's decisions, so only the cheapest tries every rule.
@@ -32,10 +33,10 @@ scenario = Scenario(
             DEEP,
         ),
         Start("a Todo to hand on", [FIRST], DEEP, faulted=[FINISH.but(successor="next")]),
-        Start("a deferred successor", [FIRST, DEFERRED], DEEP),
-        Start("a ready successor", [FIRST, DEFERRED, FINISH], (0, 0, 1), faulted=[Action("wake")]),
+        Start("a deferred successor", [FIRST, DEFERRED], DEEP, plain=[LOOK]),
+        Start("a ready successor", [FIRST, DEFERRED, FINISH], (0, 0, 1), faulted=[WAKE]),
         Start("an open successor that waits", [FIRST, NEXT.but(after="first")], DEEP),
-        Start("a successor deferred to a time", [DEFERRED.but(after=600)], DEEP),
+        Start("a successor deferred to a time", [DEFERRED.but(after=600)], DEEP, plain=[WAKE]),
         Start("a deferred successor with a gate", [FIRST, DEFERRED.but(needs=("budget",)), GATE], DEEP),
     ),
     effort={

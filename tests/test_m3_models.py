@@ -111,7 +111,8 @@ def test_a_surface_that_hides_a_gate_is_refused():
 def test_a_poll_has_one_successor_one_receipt_and_no_spend(stored):
     state = play(MONITOR, "a selected monitor").state
     assert (
-        objection(MONITOR.model, state, loopx_monitor.CHANGE, {"ok": True}, **stored) == monitor.SETTLES.name
+        objection(MONITOR.model, state, loopx_monitor.CHANGE, {"ok": True}, **stored)
+        == monitor.SUCCESSOR.name
     )
 
 

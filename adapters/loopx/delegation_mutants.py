@@ -32,7 +32,7 @@ MUTANTS = (
     ),
     mutant(
         "only the nearest source is checked",
-        R.WITHDRAWN,
+        R.HISTORY,
         _RESULTS,
         "inputs=self.inputs(binding, operation_brief(self.service, row)))",
         "inputs=[])",

@@ -11,14 +11,14 @@ _APPEND = "                try:\n                    store.append_message(\n    
 MUTANTS = (
     mutant(
         "a result enters its transcript twice after a crash",
-        R.TRANSCRIPT,
+        R.SEND,
         _PUMP,
         '                        origin="manager_followup",\n                        message_id=mid,',
         '                        origin="manager_followup",',
     ),
     mutant(
         "a result goes to the newest conversation",
-        R.TRANSCRIPT,
+        R.SEND,
         _PUMP,
         _APPEND + 'route["session_id"],',
         _APPEND + 'min(each["session_id"] for each in store.list_sessions()),',

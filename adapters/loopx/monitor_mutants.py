@@ -10,7 +10,13 @@ _OBSERVE = "control_plane/todos/monitor_metadata.ts"
 
 MUTANTS = (
     mutant("a monitor never falls due", R.DUE, _LANES, "row.dueAt !== null && row.dueAt <= now", "false"),
-    mutant("a monitor is always due", R.QUIET, _LANES, "row.dueAt !== null && row.dueAt <= now", "true"),
+    mutant(
+        "a quiet monitor is listed as due",
+        R.SEE_QUIET,
+        _LANES,
+        "row.dueAt !== null && row.dueAt <= now",
+        "true",
+    ),
     mutant(
         "a poll leaves its monitor due", R.UNCHANGED, _OBSERVE, "if (due) metadata.next_due_at = due;", ""
     ),

@@ -17,8 +17,8 @@ MUTANTS = (
         "condition.satisfied = false;",
     ),
     mutant(
-        "a successor is woken before its prerequisite is done",
-        R.SLEEP,
+        "a successor is ready before its prerequisite is done",
+        R.LOOKS[R.RUN],
         _CONDITION,
         'condition.satisfied = target?.status === "done";',
         "condition.satisfied = true;",
@@ -54,7 +54,7 @@ MUTANTS = (
     mutant("a later approval leaves its Todo blocked", R.UNBLOCK, _DECISION, 'updates.status = "open";', ""),
     mutant(
         "the MCP server answers for another agent",
-        R.LOOKS[R.GATED],
+        R.LOOKS[R.RUN],
         "goal_mode_mcp.py",
         "self.should_run_args(goal_id, self.bound_agent_id())",
         'self.should_run_args(goal_id, "b")',
