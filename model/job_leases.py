@@ -235,7 +235,9 @@ class JobLeases(Model[State]):
         owed = [job for job in ready if job.due < 0 and (worker, job.name) not in state.runs]
         owed = [] if state.calling else owed
         batches = [batch for size in range(len(ready), -1, -1) for batch in combinations(ready, size)]
-        for batch in sorted(batches, key=lambda batch: any(job.due == 0 for job in batch)):
+        # This only puts the usual outcome first. From 1.0 to 1.2, the tightest limit also capped the batch.
+        usual = 1 if self.modern and not self.fills and "serial" in request["entrypoints"] else BATCH
+        for batch in sorted(batches, key=lambda batch: len(batch) > usual or any(not j.due for j in batch)):
             left = [job for job in owed if job not in batch]
             room = any(self._fits(state, worker, (*batch, job)) for job in left)
             jumped = any(

@@ -6,7 +6,7 @@ from aftercrash.model.workflows import FIRST, Workflows, enqueue
 
 # Each trace starts DBOS afresh, so this is one case for each rule and little else. Only PostgreSQL can lose
 # the reply to a commit, so it gets the most faults.
-QUICK = Effort(witnesses=50, faulted=24, races=1, traces=4, explore=40_000, batch=12)
+QUICK = Effort(witnesses=50, faulted=29, races=1, traces=4, explore=40_000, batch=12)
 
 
 def model(subject: Subject) -> Workflows:
