@@ -139,6 +139,7 @@ class Successors(Shown[State]):
         "a successor runs after its gate is approved": lambda step: (
             step.rule is RUN and step.before.gates != () and not step.before.asked
         ),
+        "a successor is woken at its time": lambda step: step.rule is WAKE_ON_TIME,
         "a Turn's completion readies a deferred successor": lambda step: (
             step.rule is RUN and step.after.ready is not None
         ),

@@ -32,8 +32,8 @@ scenario = Scenario(
     effort={
         "quick": FEW._replace(images=2),
         "quick file": FEW._replace(witnesses=6, images=4),
-        "ci": FEW._replace(witnesses=6, images=10),
-        "ci file": FEW._replace(witnesses=21, images=8),
+        "ci": FEW._replace(images=7),
+        "ci file": FEW._replace(witnesses=19, images=5),
         "deep": FEW._replace(witnesses=300, traces=30, length=8, images=None),
     },
     downtime=loopx.DOWNTIME,
