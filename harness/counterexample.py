@@ -20,6 +20,7 @@ FORMAT = 1
 LARGEST_FILE = 1 << 20
 MOST_STEPS = 1000
 DEEPEST = 16
+LONGEST_WAIT = 10**9
 
 
 class Strict(BaseModel):
@@ -57,10 +58,15 @@ class SavedStep(Strict):
     def _can_run(self) -> Self:
         action = self.step().action
         if self.do == "clock":
+            seconds = action.get("seconds")
             by_deadline = isinstance(action.get("deadline"), str) and action.get("to") in CLOCK_MOVES
-            if not (isinstance(action["seconds"], int) if "seconds" in self.args else by_deadline):
+            if not (
+                isinstance(seconds, int) and 0 < seconds <= LONGEST_WAIT
+                if "seconds" in self.args
+                else by_deadline
+            ):
                 raise ValueError(
-                    f"clock needs `seconds`, or `deadline` and `to` (one of {list(CLOCK_MOVES)})"
+                    f"clock needs `seconds` up to 10^9, or `deadline` and `to` (one of {list(CLOCK_MOVES)})"
                 )
         elif not self.actor and action not in (RESTART, RETRY, CONTINUE):
             raise ValueError(f"{self.do} needs an `actor`")
@@ -141,6 +147,12 @@ class Counterexample(Strict):
     """Other ways in which the same defect shows, such as at the next point or on another backend."""
     setup: Annotated[tuple[SavedStep, ...], Field(max_length=MOST_STEPS)] = ()
     steps: Annotated[tuple[SavedStep, ...], Field(max_length=MOST_STEPS)]
+
+    @model_validator(mode="after")
+    def _has_a_plain_setup(self) -> Self:
+        if any(step.fault for step in self.setup):
+            raise ValueError("a step with a fault belongs in `steps`, and not in `setup`")
+        return self
 
     @classmethod
     def of(cls, sighting: Sighting, scenario: str, backend: str, release: str) -> Counterexample:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -25,6 +25,7 @@ from aftercrash.search.walks import walk
 from aftercrash.tally import Tally, order
 
 MOST_FINDINGS = 12
+STALLED = "the search stopped at a failure that hung, or waited out a time-out"
 TOO_MANY = f"further failures were seen, past the limit of {MOST_FINDINGS} findings"
 
 
@@ -34,7 +35,8 @@ def prepare(rig: Rig) -> list[Unit]:
     return plan(rig.job)
 
 
-def perform(rig: Rig, unit: Unit) -> Tally:
+def perform(rig: Rig, unit: Unit, excused: Collection[object] = ()) -> Tally:
+    rig.excused = excused
     Sweep(rig, unit).run() if unit.cases else walk(rig, unit)
     return rig.tally
 
@@ -43,7 +45,11 @@ class Run:
     """One job's way from its plan to its result."""
 
     def __init__(self, job: Job, known: Mapping[str, Counterexample]) -> None:
-        self.job, self.known = job, known
+        # On a release that is recorded as good, the same failure is a regression.
+        self.known = {name: each for name, each in known.items() if job.installed.version not in each.good}
+        signatures = [each for file in self.known.values() for each in (file.failure, *file.also) if each]
+        self.known_keys = {(each.property, each.action, each.wrong) for each in signatures}
+        self.job = job
         self.result, self.tally = blank_result(job), Tally()
         self.units = self.units_done = self.running = 0
         self.finished = False
@@ -71,11 +77,13 @@ class Run:
             self.stop_searching()
         elif task.function is prepare:
             self.units = len(outcome)
-            self.tasks += [Task(self.job, perform, (unit,)) for unit in outcome]
+            self.tasks += [Task(self.job, perform, (unit, self.known_keys)) for unit in outcome]
         elif task.function is perform:
             self.units_done += 1
             self.tally.add(outcome)
             self.result.search_seconds = round(time.time() - (self._started or 0), 3)
+            if outcome.counts["hangs"] and STALLED not in self.result.shortfalls:
+                self.result.shortfalls.append(STALLED)
             if outcome.counts["units cut short"] or outcome.counts["hangs"]:
                 self.stop_searching()
         else:
@@ -113,6 +121,8 @@ class Run:
                 "the readback never changed: either the driver stores nothing, or the reader does not read "
                 "the store afresh, or Model.view shows none of the state"
             )
+        if self.tally.counts["images not checked"] and not result.images_checked:
+            result.shortfalls.append("no image was checked, as no sampled kill reached its point")
         if (reason := seccomp.missing()) and set(self.job.faults) - {"lost-response", "lease-expiry"}:
             result.shortfalls.append(f"no point in a file was covered, as {reason}")
         result.decide()

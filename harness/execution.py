@@ -22,6 +22,7 @@ from aftercrash.sandbox.points import WORLD, globs
 from aftercrash.sandbox.sandbox import Hung, Image
 from aftercrash.sandbox.seccomp import FileStop
 from aftercrash.sandbox.stop import Stop
+from aftercrash.tally import digest
 from aftercrash.trace import CONTINUE, REPLY, RESTART, RETRY, Fault, Step, seconds_of
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class Execution(History):
         ):
             self.idle |= {len(self.trace.steps) - 1}
 
-    def suffer(self, step: Step, image: Image) -> None:
+    def suffer(self, step: Step, image: Image, nth: int = 0) -> None:
         """Take a step that ends in a crash by the shortcut: put back the image that the crash would leave."""
         self.shortcut = True
         request = None if step.action == RESTART else self._request(step.action)
@@ -95,6 +96,8 @@ class Execution(History):
         number = self._invoke(request) if request else None
         self.sandbox.restore(image, age=self.rig.scenario.downtime)
         self._mourn(number, step.fault, None)
+        if nth and self.crash_state:
+            self.crash_state = digest(self.crash_state, nth)
 
     def next_recovery(self) -> Action | None:
         """The next step of the fair schedule: let go, retry, and then do as the model says."""
@@ -137,6 +140,8 @@ class Execution(History):
             wrong = (f"reader raised {type(error).__name__}",)
             raise Violated(Failure(finding.READABLE.name, verb, wrong, "a readable store", got)) from None
         if self.events and view != self.view:
+            if self.phase == "step" and self.events[-1].request.actor:
+                self.tally.writers.add(verb)
             self.tally.counts["readbacks that changed"] += 1
         self.view = view
         self.tally.marks.update(

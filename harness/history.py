@@ -23,7 +23,7 @@ class History:
         self.idle: frozenset[int] = frozenset()
         self.shortcut = False
         self.crash_state = b""
-        """Names the last crash: its model state, request and point."""
+        """Names the crashes so far. A real kill counts as the first image of its class, so none counts twice."""
         self._subject: tuple[Any, Action] | None = None
 
     def sighting(self, failure: Failure) -> Sighting:
@@ -56,7 +56,8 @@ class History:
         tally.fired[fault.kind] += 1
         tally.points[verb, fault.kind, where] += 1
         if fault.kind in ("crash", "power-loss") and verb != "restart":
-            self.crash_state = digest(self._subject, fault)
+            how = fault.how * (fault.kind != "crash")
+            self.crash_state = digest(self.crash_state, self._subject, fault.kind, how, fault.after)
 
     def _was_hurt(self) -> bool:
         return bool(self.faults - {"lease-expiry"})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -36,6 +36,8 @@ class Rig:
         """Start a unit of work. Nothing but warmth is carried over, so no result depends on the order of units."""
         self.job, self.scenario, self.model = job, job.scenario, job.model
         self.tally, self.deadline, self._began = Tally(), deadline, time.monotonic()
+        self.excused: Collection[object] = ()
+        """The keys of known failures, which never end a search."""
         self._snapshots: dict[Trace, tuple[Execution, Image]] = {}
 
     def past_deadline(self) -> bool:
@@ -110,7 +112,8 @@ class Rig:
             self.tally.counts.update(["traces", "traces cut short"])
             usual = (execution.step_began - self._began) / max(1, self.tally.counts["steps"])
             stalled = time.monotonic() - execution.step_began > max(STALL, 30 * usual)
-            self.tally.counts["hangs"] += stalled or violated.failure.wrong == ("hangs",)
+            if violated.failure.key() not in self.excused:
+                self.tally.counts["hangs"] += stalled or violated.failure.wrong == ("hangs",)
 
     def end(self, execution: Execution, trodden: Callable[[], bool] = lambda: False) -> None:
         left = execution.view

@@ -59,6 +59,8 @@ class Effort(NamedTuple):
     """Steps run under faults in one unit of work."""
     images: int | None = None
     """The most images judged for one step, for very costly targets. The rest count as skipped points."""
+    classes_from: int | None = None
+    """The depth from which only one image of each class is judged, as in quick. Witnesses keep all theirs."""
 
 
 EFFORT = {

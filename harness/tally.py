@@ -22,6 +22,8 @@ class Tally:
     """Faults that fired, by verb, fault and class of point."""
     crash_states: set[bytes] = field(default_factory=set)
     outcomes: set[bytes] = field(default_factory=set)
+    writers: set[str] = field(default_factory=set)
+    """The verbs that were seen to change the readback."""
     undone: set[tuple[str, int]] = field(default_factory=set)
     """Each start and depth at which the exhaustive search left something out."""
     sightings: list[Sighting] = field(default_factory=list)

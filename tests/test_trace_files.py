@@ -70,6 +70,8 @@ def test_a_file_reads_the_same_however_it_was_saved(file, encoding):
         (json.dumps(GOOD | {"steps": GOOD["steps"] * 1001}), "at most 1000"),
         (json.dumps(GOOD | {"steps": [{"do": "add"}]}), "needs an `actor`"),
         (json.dumps(GOOD | {"steps": [{"do": "clock"}]}), "clock needs"),
+        (json.dumps(GOOD | {"steps": [{"do": "clock", "with": {"seconds": 10**12}}]}), "clock needs"),
+        (json.dumps(GOOD | {"setup": [{"do": "retry", "fault": {"kind": "crash"}}]}), "not in `setup`"),
         (json.dumps(GOOD | {"steps": [{"do": "__init__", "actor": "a"}]}), "steps.0.do"),
         (
             json.dumps(GOOD | {"steps": [{"do": "retry", "fault": {"kind": "crash", "how": "x"}}]}),

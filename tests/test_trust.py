@@ -56,6 +56,10 @@ def test_a_known_finding_hides_only_itself():
     known = search("in-place", known={"torn": recorded})
     assert (known.verdict, known.findings[0].recorded_as) == ("known", "torn")
     assert search("repeats", known={"torn": recorded}).verdict == "violation"
+    assert (
+        search("in-place", known={"torn": recorded.model_copy(update={"good": ("0",)})}).verdict
+        == "violation"
+    )
     elsewhere = recorded.failure.model_copy(update={"faults": ("crash in add, after rename tokens.json",)})
     assert (
         search("in-place", known={"torn": recorded.model_copy(update={"failure": elsewhere})}).verdict

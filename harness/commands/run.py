@@ -93,10 +93,8 @@ class Findings:
     def _draft(self, run: Run) -> None:
         """Save each new failure as soon as it is seen, so that even SIGKILL loses none."""
         job, drafts = run.job, self._drafts[run]
-        signatures = [each for known in run.known.values() for each in (known.failure, *known.also) if each]
-        known = {(each.property, each.action, each.wrong) for each in signatures}
         for sighting in run.tally.sightings:
-            if (key := sighting.failure.key()) not in drafts and key not in known:
+            if (key := sighting.failure.key()) not in drafts and key not in run.known_keys:
                 trace = Counterexample.of(sighting, job.source.name, job.backend, job.installed.version)
                 drafts[key] = save_trace(self.folder, trace)
 

@@ -156,6 +156,8 @@ class Result(BaseModel):
     faults_fired: dict[str, int] = {}
     """Has a key for each declared fault."""
     faults_unfired: dict[str, int] = {}
+    never_crashed: list[str] = []
+    """Verbs that wrote, and met no crash."""
     exhaustive: list[Depth] = []
     findings: list[Finding] = []
     errors: list[str] = []

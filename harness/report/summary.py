@@ -37,6 +37,10 @@ def fill(result: Result, job: Job, tally: Tally) -> None:
     result.traces_cut_short, result.budget_cut = counts["traces cut short"], counts["units cut short"] > 0
     result.faults_fired = {name: tally.fired[name] for name in job.faults}
     result.faults_unfired, result.unmet_assumptions = dict(+tally.unfired), dict(sorted(tally.gates.items()))
+    if "crash" in job.faults and job.search.shard == (1, 1):
+        result.never_crashed = sorted(
+            tally.writers - {verb for verb, fault, _ in tally.points if fault == "crash"}
+        )
     result.exhaustive = [
         Depth(
             start=start,

@@ -75,6 +75,8 @@ def result_lines(result: Result) -> Iterator[str]:
         yield f"  faults fired: {fired} · {kills}"
     if result.traces and result.exhaustive and result.shard == (1, 1):
         yield f"  exhaustive: {coverage(result)}"
+    if result.never_crashed:
+        yield f"  never crashed: {', '.join(result.never_crashed)}"
     if result.faults_unfired:
         unfired = ", ".join(f"{name} {count}" for name, count in result.faults_unfired.items())
         yield f"  planned but not fired: {unfired}"

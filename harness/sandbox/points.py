@@ -34,6 +34,8 @@ HARMLESS = (
 )
 STATELESS = ("*/__pycache__*", "/dev/shm/sem.*")
 WORLD = "world/"
+WAL_INDEX = "-shm"
+"""SQLite builds this file anew after a crash, so nothing in it is durable."""
 
 
 def globs(patterns: Sequence[str]) -> re.Pattern[str]:
@@ -49,7 +51,7 @@ class Namer:
         )
         self._ignored = globs([*HARMLESS, *STATELESS, *adapter.outside])
         self._private = tuple(f"{folder}/" for folder in private)
-        self.is_scratch = lru_cache(4096)(globs(["*-shm", *adapter.scratch]).match)
+        self.is_scratch = lru_cache(4096)(globs(adapter.scratch).match)
         self.begin()
 
     def begin(self) -> None:
@@ -95,9 +97,9 @@ class Namer:
             return False
         path = stop.file.removeprefix(self._data).removesuffix(" (deleted)")
         path = "." if path == "store" else path.removeprefix("store/")
+        if path.endswith(WAL_INDEX) and stop.kind != "lock":
+            return False
         if stop.kind == "mmap":
-            if path.endswith("-shm"):
-                return False
             raise Unavailable(
                 f"the target maps {path} into memory, and writes through a mapping can't be seen"
             )

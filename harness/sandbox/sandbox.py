@@ -22,7 +22,7 @@ from aftercrash.sandbox.activity import Activity
 from aftercrash.sandbox.disk import Disk, torn
 from aftercrash.sandbox.host import Call, Host, Worker
 from aftercrash.sandbox.loop import Loop
-from aftercrash.sandbox.points import WORLD, Namer
+from aftercrash.sandbox.points import WAL_INDEX, WORLD, Namer
 from aftercrash.sandbox.stop import Stop
 from aftercrash.sqlite_copies import Copies
 from aftercrash.store import Store
@@ -262,7 +262,9 @@ class Sandbox:
         """Equal for equal images, or if not `whole`, for images that differ only in scratch files."""
         is_scratch = self.namer.is_scratch
         return image.rows, *(
-            (path, entry.content) for path, entry in image.files.items() if whole or not is_scratch(path)
+            (path, entry.content)
+            for path, entry in image.files.items()
+            if not path.endswith(WAL_INDEX) and (whole or not is_scratch(path))
         )
 
     def outline(self) -> Hashable:

@@ -85,12 +85,15 @@ def _witnesses(job: Job, model: Model[Any], timed: bool) -> Witnesses:
 def _with_exhaustive(job: Job, chosen: list[Case], timed: bool) -> list[Case]:
     deep = job.search.profile == "deep"
     cases = {case[:3]: case for case in chosen}
+    raced_witnesses = {case[:3] for case in chosen if case.raced}
     for start in _starts(job):
         cases = {
             (start, (), each): Case(start, (), each, True, raced=start.raced) for each in start.plain
         } | cases
         cases |= {
-            (start, (), each): Case(start, (), each, True, faulted=True, raced=start.raced)
+            (start, (), each): Case(
+                start, (), each, True, faulted=True, raced=start.raced or (start, (), each) in raced_witnesses
+            )
             for each in start.faulted
         }
         for case in every_case(job.model, start, depths(job)[start.name], timed):

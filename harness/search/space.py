@@ -184,9 +184,22 @@ def _sendable(action: Any) -> None:
 def vet_trace(model: Model[Any], trace: Trace) -> None:
     """Refuse an edited trace whose actions the model can't read, before the target is blamed for one."""
     state = model.initial()
-    for action in (*trace.setup, *(step.action for step in trace.steps)):
-        if action.actor or action.verb == "clock":
-            try:
-                state = next((end.state for end in ends(model, state, action)), state)
-            except (LookupError, TypeError, ValueError, AttributeError, StopIteration, RuntimeError) as error:
-                raise HarnessError(f"the model does not understand the step {action!r} ({error!r})") from None
+    for index, action in enumerate((*trace.setup, *(step.action for step in trace.steps))):
+        if not action.actor and action.verb != "clock":
+            continue
+        for name, value in action.args.items():
+            usual = [each.get(name) for each in model.actions(state) if each.verb == action.verb]
+            shapes = {isinstance(each, tuple) for each in usual if each is not None}
+            if value is not None and shapes and isinstance(value, tuple) not in shapes:
+                raise HarnessError(
+                    f"`{name}` in the step {action!r} must {'' if True in shapes else 'not '}be a list"
+                )
+        try:
+            reached = ends(model, state, action)
+        except (LookupError, TypeError, ValueError, AttributeError, StopIteration, RuntimeError) as error:
+            raise HarnessError(f"the model does not understand the step {action!r} ({error!r})") from None
+        if not reached and index < len(trace.setup):
+            raise HarnessError(
+                f"the set-up step {action!r} names something that does not exist at that point"
+            )
+        state = reached[0].state if reached else state

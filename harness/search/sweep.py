@@ -7,6 +7,7 @@ target, and judged in the next.
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import groupby
 from random import Random
@@ -23,7 +24,7 @@ from aftercrash.search.cases import Case
 from aftercrash.search.images import Camera, Passed, after_reply
 from aftercrash.search.plan import Unit
 from aftercrash.search.races import races
-from aftercrash.trace import HOWS, RESTART, Fault, Step, Trace
+from aftercrash.trace import HOWS, REPLY, RESTART, Fault, Step, Trace
 
 WIRE = ("query", "execute", "end", "copy")
 KILL_TRIES = 3
@@ -75,11 +76,13 @@ class Sweep:
         sample = self.random.sample(crashes, min(len(crashes), self.rig.job.effort.kills))
         real = {id(shot): self._really(shot) for shot in sample if not self.rig.out_of_time()}
         self.sandbox.watch(False)
-        judged = {}
+        judged, alike = {}, Counter[Hashable]()
         for shot in shots:
+            place = (id(shot.before), shot.step.fault and shot.step.fault._replace(at=REPLY))
+            alike[place] += 1
             if self.rig.out_of_time():
                 self._leave(shot.case)
-            elif (views := self._judge(shot, whole=id(shot) in real)) and id(shot) in real:
+            elif (views := self._judge(shot, alike[place] - 1, whole=id(shot) in real)) and id(shot) in real:
                 judged[id(shot)] = views
         for shot in sample:
             if id(shot) in judged:
@@ -115,8 +118,12 @@ class Sweep:
         if not (execution := self.rig.reach(_prefix(case), self.power)):
             self._leave(case)
             return []
-        most = self.rig.job.effort.images
-        before, camera = execution.copy(), self._camera(whole=self.profile != "quick" and most is None)
+        most, limit = self.rig.job.effort.images, self.rig.job.effort.classes_from
+        by_class = limit is not None and case.depth >= limit and not case.raced
+        before, camera = (
+            execution.copy(),
+            self._camera(whole=self.profile != "quick" and most is None and not by_class),
+        )
         shots, sound = [], False
         with self.rig.judging(execution):
             self._take(execution, case, camera)
@@ -190,7 +197,7 @@ class Sweep:
                 for step in steps:
                     execution.run(step)
 
-    def _judge(self, shot: Shot, whole: bool) -> tuple[Any, Any] | None:
+    def _judge(self, shot: Shot, nth: int, whole: bool) -> tuple[Any, Any] | None:
         """The readbacks after the crash and after the recovery, unless the image gave a finding.
 
         Every image goes through the target's retry. Most are then alike, in the model and in the names and
@@ -204,7 +211,7 @@ class Sweep:
 
         shares = not whole and self.profile != "deep" and self.sandbox.adapter.keeps != "anything"
         with self.rig.judging(execution, ends=False):
-            execution.suffer(shot.step, shot.image)
+            execution.suffer(shot.step, shot.image, nth)
             left = execution.view
             self.rig.end(execution, trodden if shares else lambda: False)
             self._trodden.update(places)
@@ -255,8 +262,8 @@ class Sweep:
     def _compare(self, shot: Shot, image: tuple[Any, Any], real: tuple[Any, Any] | None) -> None:
         # A target with threads may stand in more than one state at a point, so it gets a few tries.
         for _ in range(KILL_TRIES - 1):
-            if real is not None and real != image:
-                real = self._really(shot)
+            if real != image:
+                real = self._really(shot) or real
         if real is not None and real != image:
             side = real[0] == image[0]
             raise HarnessError(
