@@ -17,6 +17,8 @@ from aftercrash.model.delegation_state import Operation, State, Task, show
 Outcomes = list[Outcome[State]]
 
 MOST_OPERATIONS = 4
+PAGE = 10
+"""A look reads one page of operations, and the App's is the shortest."""
 
 
 def _answer(state: State, op: Operation, rule: Rule) -> Outcomes:
@@ -333,4 +335,4 @@ class Delegations(Shown[State]):
         for op in state.operations:
             if op.status == "active" and (op.stopping or not _gate(state, op)):
                 return Action("stop" if op.stopping else "rejoin", op=op.number)
-        return self.last_look(state) if state.operations and not state.slow else None
+        return self.last_look(state) if 0 < len(state.operations) <= PAGE and not state.slow else None
