@@ -1,0 +1,51 @@
+"""When the machine fails and not the target, the verdict says so."""
+
+import errno
+import os
+import shutil
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from toys import job, search
+
+from aftercrash.engine import perform, prepare
+from aftercrash.errors import Unavailable
+from aftercrash.lanes import Lane, Task
+from aftercrash.sandbox import folder, guarded
+
+
+def test_a_database_that_dies_is_not_blamed_on_the_target():
+    work = job("pg-sound")
+    with Lane() as lane:
+        unit = lane.do(Task(work, prepare))[0]
+        lane.do(Task(work, perform, (unit,)))
+        lane.rig.sandbox.server._cluster._guarded.kill()
+        with pytest.raises(Unavailable, match="PostgreSQL"):
+            lane.do(Task(work, perform, (unit,)))
+
+
+def test_a_full_disk_is_inconclusive(monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(folder, "_create", full)
+    result = search("sound")
+    assert result.verdict == "inconclusive" and "no room left" in result.shortfalls[0]
+
+
+def test_a_small_shared_memory_is_passed_over(monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=64 << 20))
+    assert guarded.scratch_root() == Path(tempfile.gettempdir())
+
+
+def test_the_next_run_clears_only_folders_that_nobody_holds():
+    left, held = Path(tempfile.mkdtemp(prefix=guarded.PREFIX)), guarded.Guarded()
+    try:
+        for each in (left, held.folder):
+            os.utime(each, (0, 0))
+        guarded.clear_abandoned()
+        assert (left.exists(), held.folder.exists()) == (False, True)
+    finally:
+        held.close()
