@@ -69,8 +69,14 @@ def probe(rig: Rig, suspect: Suspect, every_point: bool = False) -> Answer:
 
 def _likeness(suspect: Suspect, met: Sighting) -> Answer:
     further = len(met.events) - len(suspect.phases)
-    if met.failure.key() == suspect.key or (met.failure.key()[:2] == suspect.key[:2] and not further):
+    if met.failure.key() == suspect.key:
         return Answer(True)
+    if met.failure.key()[:2] == suspect.key[:2] and not further:
+        # Damage that the other side lacks may be a second defect at the same step.
+        covered = set(suspect.key[2]) <= set(met.failure.wrong)
+        return (
+            Answer(True) if covered else Answer(None, f"the step fails differently there: {met.failure.got}")
+        )
     if further > 0 and suspect.phases[-1] != "recovery" and not any(step.fault for step in met.trace.steps):
         return Answer(False)
     return Answer(None, f"the trace breaks another property there: {met.failure.property}")

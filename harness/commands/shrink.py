@@ -11,6 +11,7 @@ from aftercrash import counterexample
 from aftercrash.commands.replay import job_for
 from aftercrash.commands.run import DEFAULT_OUT, replay_command
 from aftercrash.confirm import REPEATS, repeated, smallest
+from aftercrash.contrast import sighting_of
 from aftercrash.counterexample import Counterexample
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.jobs import unsupported
@@ -44,7 +45,11 @@ def shrink(
         finding: Finding = lane.do(Task(job, _reduce, (saved, math.inf if budget is None else budget)))
     new = {name: getattr(finding.counterexample, name) for name in ("backend", "failure", "setup", "steps")}
     new["bad"] = saved.bad or finding.counterexample.bad
-    written = out / save_trace(out, saved.model_copy(update=new), f"{file.stem}-shrunk")
+    # A record of one defect must not come to vouch for another.
+    keys = [(each.property, each.action, each.wrong) for each in (saved.failure, *saved.also) if each]
+    same = not keys or sighting_of(finding).failure.key() in keys
+    shrunk = saved.model_copy(update=new) if same else finding.counterexample
+    written = out / save_trace(out, shrunk, f"{file.stem}-shrunk")
     draw(text.finding_lines(blank_result(job), finding, replay_command(job, written, settings)))
     if not finding.minimal:
         draw(["INCONCLUSIVE  the reduction was cut off; this is its best so far, and may not be minimal"])

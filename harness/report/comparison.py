@@ -16,7 +16,7 @@ def gaps(result: Result) -> list[str]:
     """Why a comparison is not whole."""
     assert result.comparison
     base, own = result.comparison.base, result.gaps()
-    if result.verdict == "violation":
+    if result.findings:
         # A finding that both sides share keeps both from the same situations.
         own = [gap for gap in own if not (gap.startswith("never seen") and gap in base.gaps())]
     unjudged = [each for each in result.findings if each.change == "undetermined" and not each.accepted]
