@@ -132,6 +132,12 @@ class Execution(History):
         except (HarnessError, Unavailable):
             raise
         except Exception as error:
+            if isinstance(error, FileNotFoundError) and not self.events:
+                missing = str(error.filename).removeprefix(f"{self.sandbox.store.path}/")
+                raise HarnessError(
+                    f"the reader finds no {missing} after the driver's setup. Keep the store under ctx.store, "
+                    "which is the folder that is watched and read"
+                ) from None
             if not self._was_hurt() or isinstance(error, NameError | AttributeError | ImportError):
                 raise HarnessError(
                     f"the reader raised{self._so_far()}:\n{traceback.format_exc(-4)}"
@@ -239,7 +245,12 @@ class Execution(History):
                 Failure(name, request.verb, (f"raised {raised}",), expected, f"{raised}: {answer['message']}")
             )
         else:
-            rule = self.oracle.respond(number, request.verb, reply)
+            try:
+                rule = self.oracle.respond(number, request.verb, reply)
+            except Violated:
+                if overlapped or self.oracle.expectation(number):
+                    raise
+                raise HarnessError(f"Model.step gives no outcome{self._so_far()}; yield one") from None
         if heard:
             self.sandbox.remember(call)
         else:

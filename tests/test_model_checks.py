@@ -73,6 +73,7 @@ class Box:
         ({"initial": lambda self: []}, "NamedTuple"),
         ({"step": lambda self, state, request: [Outcome({})]}, "not hashable"),
         ({"step": lambda self, state, request: Outcome(0)}, "yield Outcome"),
+        ({"step": lambda self, state, request: (yield from ()) or Outcome(0)}, "yield Outcome"),
         ({"step": lambda self, state, request: [Outcome(next(numbers))]}, "different outcomes"),
         (
             {

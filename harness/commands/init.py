@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -30,5 +31,6 @@ def init(folder: Path) -> int:
         with project.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in old else "\n") as file:
             file.write("\n" * bool(old) + TABLE)
         print(f"wrote [tool.aftercrash] in {project}")
-    print("\nThe example queue has one bug. To find it:  aftercrash run")
+    there = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    print(f"\nThe example queue has one bug. To find it:  {there}aftercrash run")
     return 0

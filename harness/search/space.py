@@ -150,12 +150,18 @@ def _outcomes(model: Model[Any], state: Any, request: Action) -> list[Outcome[An
 
 def _stepped(model: Model[Any], state: Any, request: Action) -> list[Outcome[Any]]:
     given: Any = model.step(state, request)
-    outcomes = [None] if given is None or isinstance(given, Outcome) else list(given)
+    outcomes = [None] if given is None or isinstance(given, Outcome) else list(_and_returned(given))
     if not all(isinstance(each, Outcome) for each in outcomes):
         raise HarnessError(
             f"Model.step gave no series of outcomes for {request}; write `yield Outcome(state, reply)`"
         )
     return cast("list[Outcome[Any]]", outcomes)
+
+
+def _and_returned(outcomes: Any) -> Iterator[Any]:
+    """A generator's `return Outcome(...)` would be lost in silence, so it is turned into a misfit."""
+    if (yield from outcomes) is not None:
+        yield None
 
 
 def _hashable(state: Any, where: str) -> None:
