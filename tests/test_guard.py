@@ -37,6 +37,7 @@ BAD = {
         "from app import names as n\nw = Touch(kind=n.Type.DONE.value, stub_original_payload={})",
         "from .names import Type\nw = dict(kind=Type.FixCompleted, stub_original_payload={})",
         'def f(p):\n    w = {"kind": "FindingResolved"}\n    w["stub_original_payload"] = p',
+        "from .names import Type\nw = dict(kind=Type.FixCompleted.name, stub_original_payload={})",
     ],
     "outer-type-read": [
         'rows = log.get_events_by_type("DependencyAdded")',
@@ -49,6 +50,31 @@ BAD = {
         'def f(log):\n    for r in logical(log): pass\n    for r in log: r.type == "DependencyAdded"',
         'def f(self): return self._by_type.get("DependencyAdded", [])',
         'class R:\n    T = ("DependencyAdded",)\n    def f(self, log): return log.read_events(self.T)',
+        'rows = [r for r in topological_order(log) if r.type == "DependencyAdded"]',
+        'rows = [r for r in log.chronological() if r.type == "DependencyAdded"]',
+        'seen = log.read_logical()\nrows = log.by_type("DependencyAdded", after=seen[-1].sequence)',
+        'seen = log.read_logical()\nlast = seen[-1].sequence\nrows = by_type(log, "DependencyAdded", last, len(seen))',
+        'rows = [r for r in log.since(logical_time()) if r.type == "DependencyAdded"]',
+        (
+            "def f(log, fast):\n    if fast: rs = log.all()\n    else: rs = log.read_logical()\n"
+            '    return [r for r in rs if r.type == "DependencyAdded"]'
+        ),
+        (
+            "def f(log, slow):\n    rs = log.all()\n    if slow: rs = log.read_logical()\n"
+            '    return [r for r in rs if r.type == "DependencyAdded"]'
+        ),
+        (
+            "def f(log, fast):\n    rs = log.all() if fast else log.read_logical()\n"
+            '    return [r for r in rs if r.type == "DependencyAdded"]'
+        ),
+        'ON = {"DependencyAdded": print}\ndef f(r): ON[r.type](r)',
+        'ON = {"DependencyAdded": print}\ndef f(r): return r.type in ON',
+        'class R:\n    ON = {"DependencyAdded": print}\n    def f(self, r): return self.ON.get(r.type)',
+        'rows = log.find({"event_type": "DependencyAdded"})',
+        'def f(r):\n    match r:\n        case {"type": "DependencyAdded"}: pass',
+        'def f(r):\n    match r:\n        case Record(type="DependencyAdded" | "Other"): pass',
+        'def f(r): return r.type.name == "DependencyAdded"',
+        'rows = log.list("DependencyAdded")',
     ],
     "hand-unwrapping": [
         'def f(r): return r.payload["stub_original_payload"]',
@@ -72,6 +98,35 @@ GOOD = [
     'def f(log):\n    rs = log.logical_view()\n    return [r for r in rs if r.type == "DependencyAdded"]',
     'log.write("DependencyAdded", {})\ncounts.get("DependencyAdded")',
     '"""Never read stub_original_payload."""\n# p["stub_original_payload"]',
+    (
+        "from enum import Enum\nclass K(Enum):\n    NoteAdded = 1\n"
+        "w = dict(kind=K.NoteAdded.name, stub_original_payload={})"
+    ),
+    'names = list(("DependencyAdded", "Other"))',
+    'class Edge: pass\nSCHEMAS = {"DependencyAdded": Edge}\ndef check(new): SCHEMAS[new.type](new)',
+    'schema = registry.get_schema("DependencyAdded")',
+    'touch = {"kind": "TaskNodeClosed", "stub_original_payload": f"see {link}"}',
+    (
+        "def f(log, n):\n    rs = []\n    if n: rs = log.read_logical(n)\n"
+        '    elif log: rs = log.read_logical() or []\n    return [r for r in rs if r.type == "DependencyAdded"]'
+    ),
+    (
+        "def f(log, n):\n    rs = log.all()\n    if n:\n        rs = map(logical, rs)\n"
+        '        return [r for r in rs if r.type == "DependencyAdded"]'
+    ),
+    'def f(log):\n    for r in log: pass\n    for r in logical(log): r.type == "DependencyAdded"',
+    (
+        "async def f(log):\n    page = await log.read_logical()\n    rs = sorted(page.records)[1:]\n"
+        '    return [r for r in rs if r.type == "DependencyAdded"]'
+    ),
+    (
+        "import itertools\ndef f(log):\n    rs = itertools.islice([logical(r) for r in log], 5)\n"
+        '    return [r for r in rs if r.type == "DependencyAdded"]'
+    ),
+    'rows = by_type(log.read_logical(), "DependencyAdded") + log.logical_view().by_type("DependencyAdded")',
+    'ON = {"DependencyAdded": print}\ndef f(r): ON[logical(r).type](r)',
+    'rows = log.find({"title": "DependencyAdded"})',
+    'def f(r):\n    match logical(r):\n        case {"type": "DependencyAdded"}: pass',
 ]
 
 

@@ -53,7 +53,7 @@ class Config(_Table):
     """Types that are stored wrapped, besides those whose producers the scan finds."""
     wrapper_builders: tuple[Text, ...] = ()
     """Globs for functions that wrap the logical type that they get as their first argument."""
-    logical_reads: tuple[Text, ...] = ("*logical*",)
+    logical_reads: tuple[Text, ...] = ("logical", "logical_*", "*_logical", "*_logical_*")
     stored_reads: tuple[Text, ...] = (
         "*by_*type*",
         "*of_type*",
@@ -61,6 +61,8 @@ class Config(_Table):
         *_READ_WORDS,
         *(f"{w}_*" for w in _READ_WORDS),
     )
+    other_reads: tuple[Text, ...] = ("*_schema", "*_handler", "*_validator")
+    """Globs for functions that look like stored reads, but give no records."""
     exclude: tuple[Text, ...] = ()
     exceptions: tuple[Exemption, ...] = ()
 

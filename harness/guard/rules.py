@@ -5,13 +5,15 @@ from __future__ import annotations
 import ast
 import fnmatch
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from aftercrash.guard.config import Config
-from aftercrash.guard.scopes import Assigned, Scope
+from aftercrash.guard.scopes import Imported, Scope, assigned
 from aftercrash.guard.values import Values
+
+NO_DICTIONARY = (ast.Constant, ast.JoinedStr, ast.List, ast.ListComp, ast.Set, ast.Tuple)
 
 
 class Problem(NamedTuple):
@@ -29,7 +31,9 @@ class Rules:
         self._builders = _any_of(config.wrapper_builders)
         self._logical_reads = _any_of(config.logical_reads)
         self._stored_reads = _any_of(config.stored_reads)
+        self._other_reads = _any_of(config.other_reads)
         self._still_wrapped = set(config.still_wrapped)
+        self._logical: dict[tuple[ast.expr, bool], bool] = {}
 
     def producers(self, scope: Scope) -> Iterator[Problem]:
         """Run this on every scope before `readers`, since it learns which types are still wrapped."""
@@ -58,10 +62,7 @@ class Rules:
                     "use the logical read, or register an exception if this is the shared one"
                 )
                 yield _at(node, scope, "hand-unwrapping", message)
-            types = {
-                type for each in self._selectors(node, scope) for type in self._values.strings(each, scope)
-            }
-            for type in sorted(types & self._still_wrapped):
+            for type in sorted(self._selected(node, scope) & self._still_wrapped):
                 message = f"{type} is still stored wrapped, and this read misses those; use the logical read"
                 yield _at(node, scope, "outer-type-read", message)
 
@@ -77,13 +78,13 @@ class Rules:
         filled, fields = self._written(node, scope)
         payload = fields.get(self._config.payload_field)
         # A payload that is plainly no dictionary makes a plain touch.
-        if payload is None or isinstance(payload, ast.Constant | ast.List):
+        if payload is None or isinstance(payload, NO_DICTIONARY):
             return None
         if kind_field in fields or filled is None:
             return [fields[kind_field]] if kind_field in fields else []
         writes = [self._written(other, scope) for other in scope.writes]
         earlier = [more for other, more in writes if other and ast.unparse(other) == ast.unparse(filled)]
-        earlier += [self._written(value, owner)[1] for value, owner in _assigned(filled, scope)]
+        earlier += [self._written(value, owner)[1] for value, owner in assigned(filled, scope)]
         return [more[kind_field] for more in earlier if kind_field in more]
 
     def _written(self, node: ast.AST, scope: Scope) -> tuple[ast.expr | None, dict[str, ast.expr]]:
@@ -134,47 +135,125 @@ class Rules:
                 return any(field in self._values.strings(key, scope) for key in keys)
         return field in self._read(node, scope)[1]
 
-    def _selectors(self, node: ast.AST, scope: Scope) -> Sequence[ast.expr]:
-        """The expressions that name the types which a node picks by a record's outer type."""
+    def _selected(self, node: ast.AST, scope: Scope) -> set[str]:
+        """The types which a node picks by a record's outer type."""
         match node:
             case ast.Subscript(index, key, ast.Load()) | ast.Call(ast.Attribute(index, "get"), [key, *_]):
                 name = getattr(index, "attr", None) or getattr(index, "id", "")
+                if (keys := self._keys(index, scope)) and self._is_outer_type(key, scope):
+                    return keys
                 if self._stored_reads.match(name) and not self._is_logical(index, scope):
-                    return [key]
-            case ast.Call(function, args, keywords) if self._calls(function, scope, self._stored_reads):
+                    return self._strings([key], scope)
+            case ast.Call(function, args, keywords) if self._is_stored_read(function, scope):
                 if not self._is_logical(node, scope):
-                    return [*args, *(each.value for each in keywords)]
+                    given = [*args, *(each.value for each in keywords)]
+                    entries = (entry for each in given for entry in self._values.entries(each, scope))
+                    filters = (held for field, held in entries if field in self._config.type_fields)
+                    types = {type for held in filters for type in held if isinstance(type, str)}
+                    return self._strings(given, scope) | types
             case ast.Compare(left, _, others):
                 if any(self._is_outer_type(each, scope) for each in (left, *others)):
-                    return [left, *others]
-            case ast.Match(subject, cases) if self._is_outer_type(subject, scope):
-                patterns = (pattern for case in cases for pattern in ast.walk(case.pattern))
-                return [pattern.value for pattern in patterns if isinstance(pattern, ast.MatchValue)]
-        return ()
+                    return self._strings([left, *others], scope) | self._keys(others[-1], scope)
+            case ast.Match(subject, cases):
+                patterns = [case.pattern for case in cases]
+                if not self._is_outer_type(subject, scope):
+                    if self._is_logical(subject, scope):
+                        return set()
+                    patterns = [part for whole in patterns for part in self._type_patterns(whole, scope)]
+                parts = (part for pattern in patterns for part in ast.walk(pattern))
+                return self._strings(
+                    (part.value for part in parts if isinstance(part, ast.MatchValue)), scope
+                )
+        return set()
+
+    def _strings(self, nodes: Iterable[ast.expr], scope: Scope) -> set[str]:
+        return {text for node in nodes for text in self._values.strings(node, scope)}
+
+    def _keys(self, node: ast.expr, scope: Scope) -> set[str]:
+        """A dispatch dictionary's keys. A table of classes holds schemas, which a writer picks by outer type."""
+        entries = self._values.entries(node, scope)
+        return {key for key, held in entries if not all(isinstance(each, Scope) for each in held)}
+
+    def _type_patterns(self, pattern: ast.pattern, scope: Scope) -> Iterator[ast.pattern]:
+        """The parts of a record's pattern that its outer type must match."""
+        fields = set(self._config.type_fields)
+        for node in ast.walk(pattern):
+            match node:
+                case ast.MatchMapping(keys, parts):
+                    pairs = zip(keys, parts, strict=True)
+                    yield from (part for key, part in pairs if fields & self._values.strings(key, scope))
+                case ast.MatchClass(kwd_attrs=names, kwd_patterns=parts):
+                    yield from (part for name, part in zip(names, parts, strict=True) if name in fields)
+
+    def _is_stored_read(self, function: ast.expr, scope: Scope) -> bool:
+        match function:
+            case ast.Name("list" | "iter" | "filter" as name) if name not in scope.owner(name).bindings:
+                return False
+        return self._calls(function, scope, self._stored_reads) and not self._calls(
+            function, scope, self._other_reads
+        )
 
     def _is_outer_type(self, node: ast.expr, scope: Scope) -> bool:
-        for value, owner in [(node, scope), *_assigned(node, scope)]:
-            is_enum = isinstance(value, ast.Attribute) and value.attr == "value"
+        for value, owner in [(node, scope), *assigned(node, scope)]:
+            is_enum = isinstance(value, ast.Attribute) and value.attr in ("value", "name")
             record, fields = self._read(getattr(value, "value", value) if is_enum else value, owner)
-            if record and fields.intersection(self._config.type_fields):
-                return not self._is_logical(record, owner)
+            if (
+                record
+                and fields.intersection(self._config.type_fields)
+                and not self._is_logical(record, owner)
+            ):
+                return True
         return False
 
-    def _is_logical(self, node: ast.expr, scope: Scope) -> bool:
-        """Whether a value comes from the logical read, by way of any number of variables."""
-        pending, seen = [(node, scope)], {node}
-        while pending:
-            expression, owner = pending.pop()
-            for part in ast.walk(expression):
-                if not isinstance(part, ast.Call):
-                    sources = [source for source in _assigned(part, owner) if source[0] not in seen]
-                    seen.update(value for value, _ in sources)
-                    pending += sources
-                    continue
-                mapped = part.args[:1] if self._values.names(part.func, owner) == {"map"} else []
-                if any(self._calls(each, owner, self._logical_reads) for each in (part.func, *mapped)):
-                    return True
-        return False
+    def _is_logical(self, node: ast.expr, scope: Scope, fields: bool = True) -> bool:
+        """Whether a value comes from the logical read on every path.
+
+        Without `fields`, a field of such a value does not count: as an argument it is a cursor, not records.
+        """
+        if (node, fields) not in self._logical:
+            # A definition that leads back to itself finds this.
+            self._logical[node, fields] = False
+            self._logical[node, fields] = self._comes_from_logical(node, scope, fields)
+        return self._logical[node, fields]
+
+    def _comes_from_logical(self, node: ast.expr, scope: Scope, fields: bool) -> bool:
+        if not fields and self._read(node, scope)[1]:
+            return False
+        match node:
+            case ast.Call():
+                return self._gives_logical(node, scope, fields)
+            case (
+                ast.ListComp(item, loops)
+                | ast.SetComp(item, loops)
+                | ast.GeneratorExp(item, loops)
+                | ast.DictComp(_, item, loops)
+            ):
+                parts = [loop.iter for loop in loops] + ([item] if isinstance(item, ast.Call) else [])
+                is_cursor = not fields and self._read(item, scope)[1]
+                return not is_cursor and any(self._is_logical(part, scope) for part in parts)
+            case ast.Name():
+                sources = assigned(node, scope)
+            case ast.Subscript(inner) | ast.NamedExpr(_, inner):
+                sources = [(inner, scope)]
+            case ast.IfExp(_, first, second):
+                sources = [(first, scope), (second, scope)]
+            case _:
+                sources = [(part, scope) for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+        sources = [source for source in sources if not _holds_no_record(source[0])]
+        return bool(sources) and all(self._is_logical(value, owner, fields) for value, owner in sources)
+
+    def _gives_logical(self, call: ast.Call, scope: Scope, fields: bool) -> bool:
+        """Whether the callee is a logical read, or the records that it is given come from one."""
+        names = self._values.names(call.func, scope)
+        mapped = call.args[:1] if names == {"map"} else []
+        if any(self._calls(each, scope, self._logical_reads) for each in (call.func, *mapped)):
+            return True
+        if isinstance(call.func, ast.Attribute) and not _is_namespace(call.func.value, scope):
+            return self._is_logical(call.func.value, scope, fields)
+        given = [*call.args, *(each.value for each in call.keywords)]
+        # Only a function's first argument may be a field that holds records, as in sorted(page.records).
+        first = given[0] if fields and given and isinstance(call.func, ast.Name) else None
+        return names != {"len"} and any(self._is_logical(each, scope, each is first) for each in given)
 
     def _calls(self, function: ast.expr, scope: Scope, names: re.Pattern[str]) -> bool:
         return any(
@@ -182,18 +261,14 @@ class Rules:
         )
 
 
-def _assigned(node: ast.AST, scope: Scope) -> list[tuple[ast.expr, Scope]]:
-    """What a variable was last given before this use, or all that it is given if nothing comes before."""
-    if not isinstance(node, ast.Name):
-        return []
-    owner = scope.owner(node.id)
-    values = [each.value for each in owner.bindings.get(node.id, ()) if isinstance(each, Assigned)]
-    before = [value for value in values if _end(value) <= (node.lineno, node.col_offset)]
-    return [(value, owner) for value in ([max(before, key=_end)] if before else values)]
+def _is_namespace(node: ast.expr, scope: Scope) -> bool:
+    """Whether this is a module, a class or `self`, whose functions get their records as arguments."""
+    bindings = scope.owner(node.id).bindings.get(node.id, ()) if isinstance(node, ast.Name) else ()
+    return any(isinstance(each, Imported | Scope) for each in bindings)
 
 
-def _end(node: ast.expr) -> tuple[int, int]:
-    return node.end_lineno or 0, node.end_col_offset or 0
+def _holds_no_record(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) or (isinstance(node, ast.List | ast.Tuple) and not node.elts)
 
 
 def _any_of(globs: Iterable[str]) -> re.Pattern[str]:

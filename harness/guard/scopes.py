@@ -15,6 +15,7 @@ READS = {ast.Attribute, ast.Call, ast.Compare, ast.Subscript, ast.Match, ast.Mat
 LEAVES = {ast.Name, ast.Constant, ast.Load, ast.Store}
 BINDERS = {ast.Assign, ast.AnnAssign, ast.AugAssign, ast.NamedExpr, ast.Import, ast.ImportFrom}
 BINDERS |= {ast.For, ast.AsyncFor, ast.comprehension, ast.withitem}
+BRANCHES = {ast.If, ast.For, ast.AsyncFor, ast.While, ast.Try, ast.ExceptHandler, ast.match_case}
 COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 OPENERS = {*COMPREHENSIONS, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda}
 
@@ -42,6 +43,9 @@ class Scope:
     writes: list[ast.AST] = field(default_factory=list)
     reads: list[ast.AST] = field(default_factory=list)
     """The nodes that may set a field, and those that may look at one."""
+    branches: list[ast.AST] = field(default_factory=list)
+    """The nodes with a block that may not run."""
+    is_enum: bool = False
 
     def child(self, kind: Literal["class", "function", "comprehension"], name: str = "") -> Scope:
         return Scope(self.path, kind, ".".join(filter(None, (self.name, name))), self)
@@ -70,6 +74,8 @@ def read(path: Path) -> list[Scope]:
             scope.writes.append(node)
         if type(node) in READS:
             scope.reads.append(node)
+        if type(node) in BRANCHES:
+            scope.branches.append(node)
         if type(node) in BINDERS:
             for name, binding in _bindings(node):
                 scope.bindings[name].append(binding)
@@ -79,11 +85,43 @@ def read(path: Path) -> list[Scope]:
     return scopes
 
 
+def assigned(node: ast.AST, scope: Scope) -> list[tuple[ast.expr, Scope]]:
+    """What a variable may hold at this use, or all that it is given if nothing comes before."""
+    if not isinstance(node, ast.Name):
+        return []
+    owner = scope.owner(node.id)
+    values = [each.value for each in owner.bindings.get(node.id, ()) if isinstance(each, Assigned)]
+    before = sorted((value for value in values if _end(value) <= _start(node)), key=_end)
+    held = [before.pop()] if before else values
+    while before and _may_be_skipped(held[-1], node, owner):
+        held.append(before.pop())
+    return [(value, owner) for value in held]
+
+
+def _may_be_skipped(value: ast.expr, use: ast.expr, scope: Scope) -> bool:
+    for branch in scope.branches:
+        # A loop's variable is set for the whole loop.
+        whole = [branch] if isinstance(branch, ast.For | ast.AsyncFor) else getattr(branch, "body", [])
+        for block in filter(None, (whole, getattr(branch, "orelse", []))):
+            if _start(block[0]) <= _start(value) and _end(value) <= _end(block[-1]) <= _start(use):
+                return True
+    return False
+
+
+def _start(node: ast.expr | ast.stmt) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def _end(node: ast.expr | ast.stmt) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
 def _opened_by(node: ast.AST, scope: Scope) -> Scope:
     if isinstance(node, COMPREHENSIONS):
         return scope.child("comprehension")
     if isinstance(node, ast.ClassDef):
         inner = scope.child("class", node.name)
+        inner.is_enum = any(ast.unparse(base).endswith("Enum") for base in node.bases)
         scope.bindings[node.name].append(inner)
         return inner
     assert isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda)

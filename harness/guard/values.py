@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,14 @@ class Opaque(NamedTuple):
     name: str = ""
 
 
-Value = str | Scope | Opaque
+class Table(NamedTuple):
+    """A dictionary that the source spells out."""
+
+    node: ast.Dict
+    scope: Scope
+
+
+Value = str | Scope | Opaque | Table
 UNKNOWN: frozenset[Value] = frozenset({Opaque()})
 
 
@@ -43,6 +50,14 @@ class Values:
         """What a function is called where it is defined, whatever alias it is reached by."""
         return {value.name for value in self.of(node, scope) if isinstance(value, Opaque)}
 
+    def entries(self, node: ast.AST, scope: Scope) -> Iterator[tuple[str, frozenset[Value]]]:
+        """The keys of a dictionary that the source spells out, each with what it may hold."""
+        for table in self.of(node, scope):
+            if isinstance(table, Table):
+                for key, value in zip(table.node.keys, table.node.values, strict=True):
+                    for name in self.strings(key, table.scope):
+                        yield name, self.of(value, table.scope)
+
     def of(self, node: ast.AST | None, scope: Scope) -> frozenset[Value]:
         """Every value that an expression may have. A collection stands for its elements."""
         match node:
@@ -50,6 +65,12 @@ class Values:
                 return frozenset({text})
             case ast.Name(name):
                 return self._named(scope.owner(name), name)
+            case ast.Dict():
+                return frozenset({Table(node, scope)})
+            case ast.Attribute(ast.Attribute(base, member), "name") if any(
+                isinstance(each, Scope) and each.is_enum for each in self.of(base, scope)
+            ):
+                return frozenset({member})
             case ast.Attribute(base, name):
                 return _union(self._member(value, name) for value in self.of(base, scope))
             case ast.Tuple(parts) | ast.List(parts) | ast.Set(parts):
