@@ -157,7 +157,7 @@ class Checkpoints(Model[Run]):
             "ended": state.ended_for is not None,
             "checkpoints": {id: self._shown(snapshot) for id, snapshot in state.checkpoints},
             "charges": {f"step {step}": 1 for step in range(1, state.charged + 1)},
-            "spans without their ids": 0,
+            "spans with wrong ids": 0,
         }
 
     def _shown(self, snapshot: Snapshot) -> dict[str, Any]:

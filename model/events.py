@@ -11,7 +11,8 @@ Each producer owns a part of the state: how many events it has written. `append`
     the readback                {"state": {producer: count}, "events": [EVENT...], "consumed": [id...]}
 
 An EVENT has the keys in `Events.fields`. "state" omits a count of 0. "consumed" is what a consumer that
-drops repeats by id has seen, and is there only with an outbox.
+drops repeats by id has seen, and is there only with an outbox. "content" is "inline" or "by reference" only
+while the payload is the one that was appended.
 """
 
 from __future__ import annotations

@@ -5,14 +5,14 @@ from __future__ import annotations
 from aftercrash_reference.records import Draft
 
 from .driving import Reply, RunDriver, verb
-from .shapes import INBOX, LARGE_TEXT, add_line, shown_event
+from .shapes import INBOX, add_line, event_payload, shown_event
 
 
 class Driver(RunDriver):
     @verb
     def append(self, id: str, written: int, type: str, occurred_at: int, large: bool) -> Reply:
-        producer, text = self.ctx.actor, LARGE_TEXT if large else "done"
-        event = Draft(id=id, type=type, producer=producer, occurred_at=occurred_at, payload={"text": text})
+        producer, payload = self.ctx.actor, event_payload(id, large)
+        event = Draft(id=id, type=type, producer=producer, occurred_at=occurred_at, payload=payload)
         self.run.update(event, {producer: written + 1}, expected=None)
         return {"stored": True}
 

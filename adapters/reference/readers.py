@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from aftercrash import Store
@@ -79,6 +80,7 @@ def checkpoint(store: Store) -> Any:
     stored = _stored(store)
     state = stored.documents.get("state", {})
     spans = json_lines(store.path / RUN / TRACES)
+    joinable = list(_joinable(stored.records))
     return {
         "state": state.get("plan", {}) | {"ledger": stored.documents.get("ledger", {})},
         "ended": "ended_at" in state,
@@ -87,11 +89,26 @@ def checkpoint(store: Store) -> Any:
             for id, saved in stored.under("checkpoint/").items()
         },
         "charges": dict(Counter(json_lines(store.world / CHARGES))),
-        "spans without their ids": sum(
-            not (span.get("run_id") == RUN and span.get("attempt_id") and span.get("step_id"))
+        "spans with wrong ids": sum(
+            [span.get(key) for key in ("name", "run_id", "attempt_id", "step_id")] not in joinable
             for span in spans
         ),
     }
+
+
+def _joinable(records: list[dict[str, Any]]) -> Iterator[list[Any]]:
+    """The name and ids that a span may have: a step's, with an attempt in which the events show it under way."""
+    attempt = "first"
+    begun: set[str] = set()
+    for record in records:
+        type, payload = record["type"], record["payload"]
+        if type == "run.resumed":
+            attempt = f"from {payload['id']}"
+        elif type in ("effect.intended", "step.completed"):
+            begun.add(payload["key"])
+        yield from ([key, RUN, attempt, int(key.removeprefix("step "))] for key in begun)
+        if type == "step.completed":
+            begun.remove(payload["key"])
 
 
 def artifacts(store: Store) -> Any:

@@ -74,6 +74,14 @@ MUTANTS = (
     ),
     mutant("a span lacks its attempt", rules.PAID, ("traces.py", '"attempt_id": attempt, ', "")),
     mutant(
+        "a span names the wrong step", rules.PAID, ("traces.py", '"step_id": step', '"step_id": step + 1')
+    ),
+    mutant(
+        "a span keeps the first attempt after a resume",
+        rules.PAID,
+        ("traces.py", '"attempt_id": attempt', '"attempt_id": "first"'),
+    ),
+    mutant(
         "a live run loses its checkpoints",
         rules.KEPT,
         ("workflow.py", '.get("ended_at"))', '.get("ended_at", 0))'),

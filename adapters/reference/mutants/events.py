@@ -21,6 +21,16 @@ MUTANTS = (
         rules.TOGETHER,
         ("run.py", '{"payload": event.payload', '{"occurred_at": self.clock(), "payload": event.payload'),
     ),
+    mutant(
+        "an inline payload is mangled",
+        rules.TOGETHER,
+        (
+            "run.py",
+            "            reference = self",
+            '            if len(payload) <= INLINE_LIMIT:\n                event.payload["text"] = "?"\n'
+            "            reference = self",
+        ),
+    ),
     mutant("large content is held inline", rules.BY_REFERENCE, ("run.py", "LIMIT = 1024", "LIMIT = 2**20")),
     mutant(
         "a blob is not synced", finding.KEPT, ("disk.py", "sync(temporary)", "pass"), faults=["power-loss"]
