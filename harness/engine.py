@@ -37,6 +37,7 @@ def prepare(rig: Rig) -> list[Unit]:
 
 def perform(rig: Rig, unit: Unit, excused: Collection[object] = ()) -> Tally:
     rig.excused = excused
+    rig.tally.witnessed.update(unit.witnessed)
     Sweep(rig, unit).run() if unit.cases else walk(rig, unit)
     return rig.tally
 

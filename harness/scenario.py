@@ -38,6 +38,10 @@ class Start(NamedTuple):
     plain: Sequence[Action] = ()
     """First steps that are run in every profile, with no other faults."""
 
+    def __hash__(self) -> int:
+        # Its other fields may be lists.
+        return hash(self.name)
+
 
 class Effort(NamedTuple):
     """How much a profile does besides the exhaustive search, for each backend."""

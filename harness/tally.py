@@ -24,6 +24,7 @@ class Tally:
     outcomes: set[bytes] = field(default_factory=set)
     writers: set[str] = field(default_factory=set)
     """The verbs that were seen to change the readback."""
+    witnessed: set[str] = field(default_factory=set)
     undone: set[tuple[str, int]] = field(default_factory=set)
     """Each start and depth at which the exhaustive search left something out."""
     sightings: list[Sighting] = field(default_factory=list)

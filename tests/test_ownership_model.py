@@ -139,8 +139,7 @@ def test_each_invariant_can_fail(todos, name):
 
 def test_the_quick_profile_has_room_for_every_rule_and_shape_of_request():
     effort = scenario.effort["quick file"]
-    starts = [start._replace(actions=tuple(start.actions)) for start in scenario.starts]
-    tiers = Witnesses(MODEL, starts, effort.explore, timed=True).tiers[:-1]
+    tiers = Witnesses(MODEL, scenario.starts, effort.explore, timed=True).tiers[:-1]
     reached = {kind[-1] for kind in tiers[1]}
     assert {rule for rule in R.RULES if rule.name not in reached} == {R.ADD, R.RECHECK}
     assert len({case for tier in tiers for case in tier.values()}) <= effort.witnesses

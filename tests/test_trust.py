@@ -28,7 +28,7 @@ def test_a_broken_adapter_is_an_error(flaw, faults, message):
     [
         ("mmap", {}, "through a mapping"),
         ("sound", {"faults": "lease-expiry"}, "the fault lease-expiry never fired"),
-        ("unreachable", {}, "never seen: a repeat"),
+        ("unreachable", {"faults": "crash lost-response"}, "never seen: a repeat"),
         ("sound", {"budget": 0}, "no trace was run"),
         ("sound", {"shard": (99, 99)}, "no trace was run"),
     ],

@@ -61,6 +61,8 @@ def fill(result: Result, job: Job, tally: Tally) -> None:
 
 def _properties(job: Job, tally: Tally) -> list[Property]:
     model, promise, marks = job.model, job.scenario.judged_after, tally.marks
+    # With some of its faults turned off, a scenario is not held to the situations that need them.
+    every_fault = set(job.scenario.faults) <= set(job.faults)
     rules = dict.fromkeys([*model.rules, *([promise.rule] if promise else [])])
     return [
         *(Property(exercised=marks[rule.name], **rule._asdict()) for rule in rules),
@@ -69,5 +71,8 @@ def _properties(job: Job, tally: Tally) -> list[Property]:
             for name in model.always
         ),
         *(Property(name=name, claim="recovery progress", exercised=marks[name]) for name in model.eventually),
-        *(Property(name=name, exercised=marks[name], required=True) for name in model.sometimes),
+        *(
+            Property(name=name, exercised=marks[name], required=every_fault or name in tally.witnessed)
+            for name in model.sometimes
+        ),
     ]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from aftercrash.contract import Model
 from aftercrash.job import Job
-from aftercrash.scenario import PROFILES, Start
+from aftercrash.scenario import PROFILES
 from aftercrash.search.cases import Case, Witnesses, every_case
 from aftercrash.search.space import uncollected, vet
 from aftercrash.trace import Trace
@@ -23,6 +23,8 @@ class Unit(NamedTuple):
     cases: tuple[Case, ...] = ()
     traces: tuple[tuple[Trace, str], ...] = ()
     """Random traces, each with the form of fault that it is to meet at a point, if any."""
+    witnessed: tuple[str, ...] = ()
+    """The `sometimes` properties for which the whole plan has a witness."""
 
 
 @uncollected()
@@ -47,8 +49,10 @@ def plan(job: Job) -> list[Unit]:
         kinds += _random_units(job, verbs, random.getrandbits(32))
     # Each kind of unit comes early, so that a search that is cut short has tried a little of everything.
     units = [unit for row in zip_longest(*kinds) for unit in row if unit]
-    index, shards = job.search.shard
-    return [unit._replace(seed=random.getrandbits(32)) for unit in units][index - 1 :: shards]
+    (index, shards), witnessed = job.search.shard, tuple(sorted(witnesses.required))
+    return [unit._replace(seed=random.getrandbits(32), witnessed=witnessed) for unit in units][
+        index - 1 :: shards
+    ]
 
 
 def depths(job: Job) -> dict[str, int]:
@@ -61,21 +65,11 @@ def depths(job: Job) -> dict[str, int]:
 _last: list[Any] = [None, None]
 
 
-def _starts(job: Job) -> list[Start]:
-    """The starts, made hashable."""
-    return [
-        each._replace(
-            actions=tuple(each.actions), faulted=tuple(each.faulted), plain=tuple(each.plain), depth=(0, 0, 0)
-        )
-        for each in job.scenario.starts
-    ]
-
-
 def _witnesses(job: Job, model: Model[Any], timed: bool) -> Witnesses:
     # A scenario's backends most often share a model, and exploring it is the slow part of planning.
     key = (job.source, model, job.effort.explore, timed)
     if _last[0] != key:
-        starts = _starts(job)
+        starts = job.scenario.starts
         vet(model, starts)
         _last[:] = key, Witnesses(model, starts, job.effort.explore, timed)
     witnesses: Witnesses = _last[1]
@@ -86,7 +80,7 @@ def _with_exhaustive(job: Job, chosen: list[Case], timed: bool) -> list[Case]:
     deep = job.search.profile == "deep"
     cases = {case[:3]: case for case in chosen}
     raced_witnesses = {case[:3] for case in chosen if case.raced}
-    for start in _starts(job):
+    for start in job.scenario.starts:
         cases = {
             (start, (), each): Case(start, (), each, True, raced=start.raced) for each in start.plain
         } | cases
