@@ -66,5 +66,5 @@ def payments(name: str, model: Payments, depth: int) -> Scenario:
 
 
 small = payments("bench.payments", Payments(6), 3)
-large = payments("bench.payments-large", Payments(11), 4)
+large = payments("bench.payments-large", Payments(10), 4)
 capped = payments("bench.capped", CappedPayments(12), 1)

@@ -178,6 +178,13 @@ class Model(ABC, Generic[S]):
         """Whether a reply says nothing of the outcome. It is asked only when a fault touched the request."""
         return isinstance(reply, dict) and "unknown" in reply
 
+    def fails_closed(self, state: S, request: Action, reply: Any) -> bool:
+        """Whether a reply is the refusal that an unreadable input calls for, and may leave this state.
+
+        It is asked of each prefix of a request that an IO error or a cut database reply touched.
+        """
+        return False
+
     def retry(self, state: S, request: Action) -> Action | None:
         """The request that a caller sends after `request` went unanswered, if any."""
         return request

@@ -236,6 +236,10 @@ class Execution(History):
             else:
                 self._orphans += (number,)
             rule, heard = finding.WHOLE, False
+        elif disturbed and self.oracle.end_early(
+            number, lambda at: self.model.fails_closed(at, request, reply)
+        ):
+            rule, heard = finding.WHOLE, False
         elif raised:
             usual = self.oracle.expectation(number)
             name, expected = (

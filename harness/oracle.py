@@ -100,6 +100,16 @@ class Oracle:
         self._keep(left)
         self.undecided = self.undecided.difference(calls)
 
+    def end_early(self, call: int, allowed: Callable[[Any], bool]) -> bool:
+        """Like `abandon`, for only the prefixes that end in an allowed state. If none does, nothing changes."""
+        before, undecided = self.candidates, self.undecided
+        self.abandon((call,))
+        if kept := [each for each in self.candidates if allowed(each.state)]:
+            self.candidates = kept
+        else:
+            self.candidates, self.undecided = before, undecided
+        return bool(kept)
+
     def suspend(self, call: int) -> None:
         """Like `abandon`, but a call that showed nothing may still do so once it leaves `undecided`."""
         before = self._closure()

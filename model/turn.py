@@ -208,6 +208,11 @@ class Turns(Model[State]):
         alive = step.get("life") == state.life(step.actor)
         return [state._replace(lanes=state.lanes - {step.get("lane")}) if alive else state]
 
+    def fails_closed(self, state: State, request: Action, reply: Any) -> bool:
+        # The RFC: where a necessary input can't be read, admission fails closed, before any dispatch.
+        turn = state.turn(request.get("turn"))
+        return reply.get("error") == "not_admitted" and (not turn or turn.status == "named")
+
     def retry(self, state: State, request: Action) -> Action | None:
         """A caller recovers a Turn by its key. Retries of the other verbs are `loopx.ownership`'s to try."""
         return request.but("resume") if request.verb in CALLS else None
