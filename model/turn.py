@@ -209,9 +209,11 @@ class Turns(Model[State]):
         return [state._replace(lanes=state.lanes - {step.get("lane")}) if alive else state]
 
     def fails_closed(self, state: State, request: Action, reply: Any) -> bool:
-        # The RFC: where a necessary input can't be read, admission fails closed, before any dispatch.
+        # The RFC: where a necessary input can't be read, a Turn fails closed. It is refused before any
+        # dispatch, or it stops as failed, which claims nothing about the effects that it has made.
         turn = state.turn(request.get("turn"))
-        return reply.get("error") == "not_admitted" and (not turn or turn.status == "named")
+        unborn = not turn or turn.status == "named"
+        return bool(reply.get("status") == "failed" or (reply.get("error") == "not_admitted" and unborn))
 
     def retry(self, state: State, request: Action) -> Action | None:
         """A caller recovers a Turn by its key. Retries of the other verbs are `loopx.ownership`'s to try."""
