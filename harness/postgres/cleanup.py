@@ -6,6 +6,7 @@ import ctypes
 import json
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 IPC_RMID = 0
@@ -18,7 +19,10 @@ def last(job: str, **orders: str) -> dict[str, Any]:
 
 
 def release_memory(data: str) -> None:
-    """Have a server's System V segment vanish with its last process, since a killed server leaves it."""
+    """Have a server's System V segment vanish with its last process, since a killed server leaves it.
+
+    A dead server's libfaketime leaves two files of shared memory, which go too.
+    """
     with (
         suppress(OSError, IndexError),
         open(f"{data}/postmaster.pid") as pid_file,
@@ -28,6 +32,9 @@ def release_memory(data: str) -> None:
         creator, segment = lines[0], lines[6].split()[1]
         if any((row[1], row[4]) == (segment, creator) for row in map(str.split, table)):
             ctypes.CDLL(None).shmctl(int(segment), IPC_RMID, None)
+        if not Path("/proc", creator).exists():
+            for name in ("faketime_shm_", "sem.faketime_sem_"):
+                Path("/dev/shm", name + creator).unlink(missing_ok=True)
 
 
 def drop_databases(dsn: str, prefix: str) -> None:

@@ -96,6 +96,7 @@ class Cluster:
 
     def crash(self) -> None:
         self._guarded.kill()
+        cleanup.release_memory(str(self._data))
         for stale in (self._data / "postmaster.pid", self._home / ".s.PGSQL.5432.lock"):
             stale.unlink(missing_ok=True)
         self._start().close()
