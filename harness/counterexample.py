@@ -166,6 +166,10 @@ class Counterexample(Strict):
             tuple(each.step().action for each in self.setup), tuple(each.step() for each in self.steps)
         )
 
+    def failure_keys(self) -> set[tuple[str, str, tuple[str, ...]]]:
+        """Each failure that it records, whatever the faults, in the form of `Failure.key`."""
+        return {(each.property, each.action, each.wrong) for each in (self.failure, *self.also) if each}
+
     def describes(self, sighting: Sighting) -> bool:
         return any(each and each.fits(sighting) for each in (self.failure, *self.also))
 

@@ -48,8 +48,7 @@ class Run:
     def __init__(self, job: Job, known: Mapping[str, Counterexample]) -> None:
         # On a release that is recorded as good, the same failure is a regression.
         self.known = {name: each for name, each in known.items() if job.installed.version not in each.good}
-        signatures = [each for file in self.known.values() for each in (file.failure, *file.also) if each]
-        self.known_keys = {(each.property, each.action, each.wrong) for each in signatures}
+        self.known_keys = {key for file in self.known.values() for key in file.failure_keys()}
         self.job = job
         self.result, self.tally = blank_result(job), Tally()
         self.units = self.units_done = self.running = 0

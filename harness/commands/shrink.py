@@ -46,7 +46,7 @@ def shrink(
     new = {name: getattr(finding.counterexample, name) for name in ("backend", "failure", "setup", "steps")}
     new["bad"] = saved.bad or finding.counterexample.bad
     # A record of one defect must not come to vouch for another.
-    keys = [(each.property, each.action, each.wrong) for each in (saved.failure, *saved.also) if each]
+    keys = saved.failure_keys()
     same = not keys or sighting_of(finding).failure.key() in keys
     shrunk = saved.model_copy(update=new) if same else finding.counterexample
     written = out / save_trace(out, shrunk, f"{file.stem}-shrunk")
