@@ -12,6 +12,11 @@ LAUNCHES = Rule("an executor that starts resumes its pending workflows", WORKFLO
 RECOVERS = Rule(
     "recovery hands on each pending workflow of an executor", CONCURRENT, claim="recovery progress"
 )
+FOLLOWS = Rule(
+    "recovery finds a workflow under the executor whose stale run took it back",
+    CONCURRENT,
+    claim="recovery progress",
+)
 COMPLETES = Rule("a workflow that returns is a success, with its result", WORKFLOWS)
 FAILS = Rule("a workflow that raises ends in error", WORKFLOWS)
 FINAL = Rule("a workflow's outcome is recorded once", CONCURRENT)
@@ -41,17 +46,35 @@ REWRITES = Rule("a step writes to a stream at least once", TALKING)
 CONFLICTS = Rule("a stale run never replaces a saved result", CONCURRENT)
 STALE = Rule("a stale run stops, or saves what nobody has saved yet", CONCURRENT, left_open=True)
 
+SLEEPS = Rule("a sleep saves the time at which it ends", WORKFLOWS)
+WAITS = Rule("a receive waits until a message comes or its time is out", TALKING)
+KEEPS_TIME = {
+    "sleep": Rule(
+        "a recovered sleep ends at the time that it first chose", WORKFLOWS, claim="recovery basis"
+    ),
+    "wait": Rule("a recovered receive keeps its first time-out", TALKING, claim="recovery basis"),
+}
+NOT_EARLY = Rule("a sleep or a wait does not end early", WORKFLOWS)
+WAKES = Rule("a sleep returns when its time has come", WORKFLOWS, claim="recovery progress")
+OVERDUE = Rule("a sleep or a wait whose time has passed is not made again", WORKFLOWS, claim="recovery basis")
+FINDS = Rule("a receive does not wait for a message that is there", TALKING, claim="recovery progress")
+ROUSES = Rule("a message ends the receive that waits for it", TALKING, claim="recovery progress")
+TIMES_OUT = Rule("a receive that waits gives up when its time is out", TALKING, claim="recovery progress")
+
 KEEPS_MESSAGE = Rule("a message that was sent is kept for its receiver", TALKING)
 SENDS_ONCE = Rule("an idempotency key sends one message", TALKING)
 READS = Rule("a reader sees every write to a stream, in order", TALKING, claim="user-visible continuity")
 
 ENQUEUES = Rule("an enqueued workflow waits for an executor", QUEUES)
 DEDUPLICATES = Rule("a deduplication id is refused while its workflow is active", QUEUES)
+FREES = Rule("a deduplication id is free once its workflow has ended", QUEUES)
+CANCEL_FREES = Rule("a deduplication id is free once its workflow is cancelled", QUEUES)
 DEQUEUES = Rule("an executor runs what it dequeues", QUEUES, claim="recovery progress")
 TAKES_BACK = Rule(
     "a workflow goes on when it returns to an executor that ran it", QUEUES, claim="recovery progress"
 )
 IN_ORDER = Rule("a queue starts its workflows in order of arrival", QUEUES)
+BY_PRIORITY = Rule("a queue starts the workflow with the lowest priority number first", QUEUES)
 LIMITS = Rule("a full queue starts nothing", QUEUES)
 
 CANCELS = Rule("a cancel takes effect at once", MANAGING)
@@ -62,9 +85,20 @@ ORPHANS = Rule(
 )
 STAYS_CANCELLED = Rule("a cancelled workflow stays cancelled when its run ends", CONCURRENT)
 RESUMES = Rule("a resumed workflow waits for an executor", MANAGING)
+FORKS = Rule("a fork has the saved steps before the one selected", MANAGING, claim="recovery basis")
+FORKS_BACK = Rule("a fork has no saved step from the one selected on", MANAGING, claim="recovery basis")
+
+DECORATORS = "DBOS, Decorators"
+TRIES_AGAIN = Rule(
+    "a workflow is recovered up to max_recovery_attempts", DECORATORS, claim="recovery progress"
+)
+GIVES_UP = Rule("a workflow is not recovered beyond max_recovery_attempts", DECORATORS)
+REVIVES = Rule("a workflow that exceeded its recovery attempts can be resumed", MANAGING)
+STARTS_OVER = Rule("a resumed workflow has its recovery attempts anew", MANAGING, claim="recovery progress")
 
 ALL = (
     *(value for value in globals().values() if isinstance(value, Rule)),
     *SAVES.values(),
     *REPLAYED.values(),
+    *KEEPS_TIME.values(),
 )

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
-ACTIVE = ("ENQUEUED", "PENDING")
+from aftercrash import Action, Outcome, Rule
+
+ACTIVE, EXCEEDED = ("ENQUEUED", "PENDING"), "MAX_RECOVERY_ATTEMPTS_EXCEEDED"
 STEPS = ("step", "retried step")
 
 
@@ -15,9 +18,15 @@ class Run(NamedTuple):
     """What each operation so far gave it."""
     owns: bool = True
     moving: bool = True
+    new: bool = False
+    """It has not been counted against a limit on recoveries yet."""
+    waiting: bool = False
+    """It is inside a sleep or a wait."""
+    due: int = 0
+    """Seconds to a deadline that it has chosen and not saved yet."""
 
     def given(self, value: str) -> Run:
-        return self._replace(seen=(*self.seen, value), moving=True)
+        return self._replace(seen=(*self.seen, value), moving=True, waiting=False)
 
 
 class Workflow(NamedTuple):
@@ -27,7 +36,7 @@ class Workflow(NamedTuple):
     queued: bool = False
     """It counts toward the application's queue. DBOS's internal queue has no limit."""
     key: str | None = None
-    """The deduplication id that it holds."""
+    """Its deduplication id, which it holds while it is active."""
     executor: str = ""
     """Whose recovery must find it while it is pending."""
     named: frozenset[str] = frozenset()
@@ -38,6 +47,15 @@ class Workflow(NamedTuple):
     """The idempotency keys of the messages sent to it."""
     stream: tuple[str, ...] = ()
     event: str | None = None
+    priority: int = 0
+    timer: int | None = None
+    """Seconds left of its sleep or wait, once that is saved."""
+    recoveries: int | None = None
+    """Its max_recovery_attempts."""
+    taken: int = 0
+    ran: int = 0
+    """How often an executor took it, and how often its code then ran. DBOS may count either."""
+    revived: bool = False
 
     def operation(self, run: Run) -> str:
         return (*self.program, "return")[len(run.seen)]
@@ -46,7 +64,7 @@ class Workflow(NamedTuple):
         return (*self.saved, None)[len(run.seen)]
 
     def ended(self, status: str) -> Workflow:
-        return self._replace(status=status, key=None, executor="", named=frozenset())
+        return self._replace(status=status, executor="", named=frozenset())
 
 
 class State(NamedTuple):
@@ -91,3 +109,15 @@ class State(NamedTuple):
     def swap(self, run: Run, new: Run | None) -> State:
         # By identity, as an executor can have two equal runs.
         return self._replace(runs=tuple(filter(None, (new if each is run else each for each in self.runs))))
+
+    def saved_by(self, run: Run) -> State:
+        """A run that saves something for a pending workflow owns it from then on."""
+        return self.pass_to(run) if self.flow_of(run).status == "PENDING" and not run.owns else self
+
+
+Outcomes = Iterator[Outcome[State]]
+
+
+def go(state: State, request: Action, rule: Rule, verb: str = "answer", **args: Any) -> Outcome[State]:
+    """An atomic step after which the request goes on as `verb`."""
+    return Outcome(state, rule=rule, then=request.but(verb, rule=rule, **args))

@@ -7,13 +7,15 @@ it may stop at any time, or save a result that nobody has saved yet and so becom
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from aftercrash import ANY, Action, Eventually, Model, Outcome, Rule
+from aftercrash import Action, Eventually, Model, Outcome, Rule
 from aftercrash.model import workflow_rules as rules
-from aftercrash.model.workflow_state import ACTIVE, STEPS, Run, State, Workflow
+from aftercrash.model import workflow_timers as timers
+from aftercrash.model.workflow_client import client
+from aftercrash.model.workflow_state import ACTIVE, EXCEEDED, STEPS, Outcomes, Run, State, Workflow, go
 
 EXECUTORS = ("a", "b")
 PROGRAMS = (
@@ -23,33 +25,32 @@ PROGRAMS = (
     ("write", "retried step"),
     ("publish", "publish"),
     ("child",),
+    ("sleep",),
+    ("wait",),
 )
 FIRST, SECOND = "workflow 1", "workflow 2"
-OK = {"ok": True}
-Outcomes = Iterator[Outcome[State]]
+RECOVERIES = 1
 
 
-def start(*program: str, executor: str = "a") -> Action:
-    return Action("start", executor, workflow=FIRST, program=program)
+def start(*program: str, executor: str = "a", recoveries: int | None = None) -> Action:
+    action = Action("start", executor, workflow=FIRST, program=program)
+    return action.but(recoveries=recoveries) if recoveries else action
 
 
-def enqueue(workflow: str, key: str | None = None) -> Action:
-    return Action("enqueue", "client", workflow=workflow, program=("step",), key=key)
+def enqueue(workflow: str, key: str | None = None, priority: int = 0) -> Action:
+    action = Action("enqueue", "client", workflow=workflow, program=("step",), key=key)
+    return action.but(priority=priority) if priority else action
 
 
 def send(message: str) -> Action:
     return Action("send", "client", workflow=FIRST, message=message)
 
 
-def _go(state: State, request: Action, rule: Rule, verb: str = "answer", **args: Any) -> Outcome[State]:
-    return Outcome(state, rule=rule, then=request.but(verb, rule=rule, **args))
-
-
 def _operate(state: State, flow: Workflow, run: Run, failed: bool) -> tuple[Workflow, State, str]:
     """What a run's next operation stores and gives, when it is done for the first time."""
     label = f"operation {len(run.seen) + 1}"
     match flow.program[len(run.seen)]:
-        case "recv":
+        case "recv" | "wait":
             return flow._replace(inbox=flow.inbox[1:]), state, flow.inbox[0] if flow.inbox else "no message"
         case "send":
             flow = flow._replace(inbox=(*flow.inbox, label))
@@ -62,6 +63,18 @@ def _operate(state: State, flow: Workflow, run: Run, failed: bool) -> tuple[Work
         case _:
             return flow, state, "failed" if failed else f"by {run.executor}"
     return flow, state, "done"
+
+
+def _count(state: State, flow: Workflow, run: Run) -> Iterator[tuple[State, Rule]]:
+    """A workflow may run once, and once more for each recovery that it is allowed."""
+    most, stopped = 1 + (flow.recoveries or 0), state.swap(run, None)
+    if flow.ran < most:
+        rule = rules.TRIES_AGAIN if flow.ran else rules.STARTS_OVER if flow.revived else rules.RUNS
+        yield state.swap(run, run._replace(new=False)).put(flow._replace(ran=flow.ran + 1)), rule
+    if flow.taken > most and flow.status == "PENDING":
+        yield stopped.release(flow.ended(EXCEEDED)), rules.GIVES_UP
+    if not run.owns:
+        yield stopped, rules.STALE
 
 
 @dataclass(frozen=True)
@@ -77,8 +90,8 @@ class Workflows(Model[State]):
 
     bounds = "2 executors, 2 workflows of 2 operations, 2 messages, one queue of concurrency 1, 2 hand-overs"
     leaves_out = (
-        "time: sleeps, time-outs, rate limits, and a recv that waits",
-        "transactions, forks, partitions, priorities and application versions",
+        "workflow time-outs, delays, rate limits and schedules",
+        "transactions, waits for an event or a child, partitions and application versions",
     )
     rules = rules.ALL
     interchangeable = EXECUTORS
@@ -105,7 +118,7 @@ class Workflows(Model[State]):
         first = state.flow(FIRST)
         if first is None:
             yield from (start(*program) for program in PROGRAMS)
-            yield enqueue(FIRST, key="key")
+            yield from (start("step", recoveries=RECOVERIES), enqueue(FIRST, key="key", priority=2))
             return
         for executor in EXECUTORS:
             for flow in state.flows:
@@ -118,29 +131,38 @@ class Workflows(Model[State]):
                 yield Action("poll", executor)
             if first.status == "PENDING" and first.executor != executor and state.handovers < 2:
                 yield Action("recover", executor, executor=first.executor)
-            if not first.key and not first.queued:
-                yield start(*first.program, executor=executor)
+            if not first.priority and not first.queued:
+                yield start(*first.program, executor=executor, recoveries=first.recoveries)
         yield Action("cancel", "client", workflow=FIRST)
-        if state.handovers < 2:
+        if state.handovers < 2 or first.status == EXCEEDED:
             yield Action("resume", "client", workflow=FIRST)
-        if first.program[0] == "recv":
-            yield from map(send, ("message 1", "message 2")[: len(first.keys) + 1])
+        if first.program[0] in ("recv", "wait"):
+            yield from map(send, ("message 1", "message 2")[: len(first.keys) + 1][: len(first.program)])
+        if first.program == ("step", "step") and first.saved and not state.flows[1:]:
+            yield Action("fork", "client", workflow=FIRST, step=2)
         if first.stream:
             yield Action("read", "client", workflow=FIRST)
-        if first.program == ("step",):
-            yield from (enqueue(FIRST, key="key"), enqueue(SECOND), enqueue(SECOND, key="key"))
+        if first.program == ("step",) and not first.recoveries:
+            for name, key in ((FIRST, "key"), (SECOND, None), (SECOND, "key")):
+                yield enqueue(name, key, first.priority)
+            if first.priority and not state.flows[1:]:
+                yield enqueue(SECOND, priority=1)
 
     def bind(self, state: State, action: Action) -> Action | None:
-        if action.verb in ("cancel", "resume", "send", "read"):
-            flow = state.flow(action["workflow"])
-            if flow is None or (action.verb == "read" and flow.status in ACTIVE):
-                return None
-        return action
+        flow, verb = state.flow(action.get("workflow")), action.verb
+        if flow is None:
+            return None if verb in ("cancel", "resume", "send", "read", "fork") else action
+        if verb == "read" and flow.status in ACTIVE:
+            return None
+        if verb == "fork" and (not flow.saved or state.flow(f"{flow.name}'s fork")):
+            return None
+        # The driver stands in for the notification that tells a waiting receive of its message.
+        return action.but(notified=True) if verb == "advance" and flow.inbox and flow.timer else action
 
     def step(self, state: State, request: Action) -> Outcomes:
         executor = request.actor
         if executor == "client":
-            yield from self._client(state, request)
+            yield from client(state, request, self.keeps_queue)
         elif executor not in state.up:
             up = state._replace(up=state.up | {executor})
             yield Outcome(up, rule=rules.LAUNCHES, then=request.but(recovering=executor))
@@ -149,60 +171,37 @@ class Workflows(Model[State]):
         elif request.get("recovering"):
             yield from self._recover(state, request)
         elif request.verb in ("answer", "launch"):
-            running = [{"workflow": run.workflow, "seen": list(run.seen)} for run in state.runs_of(executor)]
+            running = [
+                {"workflow": run.workflow, "seen": list(run.seen), "waiting": run.waiting}
+                for run in state.runs_of(executor)
+            ]
             yield Outcome(state, {"running": running}, request.get("rule", rules.LAUNCHES))
         elif request.verb == "recover":
             counted = state._replace(handovers=state.handovers + 1)
-            yield _go(counted, request, rules.RECOVERS, recovering=request["executor"])
+            back = any(flow.executor == request["executor"] and len(flow.named) > 1 for flow in state.flows)
+            yield go(
+                counted, request, rules.FOLLOWS if back else rules.RECOVERS, recovering=request["executor"]
+            )
         elif request.verb == "poll":
             yield from self._poll(state, request)
         elif request.verb == "start" and state.flow(request["workflow"]):
-            yield _go(state, request, rules.STARTS_ONCE)
+            yield go(state, request, rules.STARTS_ONCE)
         elif request.verb == "start":
-            flow = Workflow(request["workflow"], tuple(request["program"]))
-            yield from (_go(after, request, rules.STARTS) for after in self._take(state, flow, executor))
+            flow = Workflow(
+                request["workflow"], tuple(request["program"]), recoveries=request.get("recoveries")
+            )
+            yield from (go(after, request, rules.STARTS) for after in self._take(state, flow, executor))
         elif runs := state.runs_of(executor, request["workflow"])[request["nth"] :]:
             yield from self._advance(state, request, runs[0])
         else:
-            yield _go(state, request, rules.RUNS)
-
-    def _client(self, state: State, request: Action) -> Outcomes:
-        flow, verb = state.flow(request["workflow"]), request.verb
-        if verb == "enqueue" and flow:
-            yield Outcome(state, OK, rules.STARTS_ONCE)
-        elif verb == "enqueue" and request["key"] and any(each.key == request["key"] for each in state.flows):
-            yield Outcome(state, {"error": "duplicate"}, rules.DEDUPLICATES)
-        elif verb == "enqueue":
-            new = Workflow(request["workflow"], tuple(request["program"]), queued=True, key=request["key"])
-            yield Outcome(state.put(new), OK, rules.ENQUEUES)
-        elif flow is None:
-            yield Outcome(state, ANY, rules.FINAL)
-        elif verb == "read":
-            yield Outcome(state, {"stream": list(flow.stream)}, rules.READS)
-        elif verb == "send" and request["message"] in flow.keys:
-            yield Outcome(state, OK, rules.SENDS_ONCE)
-        elif verb == "send":
-            sent = flow._replace(
-                inbox=(*flow.inbox, request["message"]), keys=flow.keys | {request["message"]}
-            )
-            yield Outcome(state.put(sent), OK, rules.KEEPS_MESSAGE)
-        elif flow.status in ("SUCCESS", "ERROR"):
-            yield Outcome(state, OK, rules.FINAL)
-        elif verb == "cancel":
-            yield Outcome(state.release(flow.ended("CANCELLED")), OK, rules.CANCELS)
-        else:
-            counted = state._replace(handovers=state.handovers + 1)
-            for queued in dict.fromkeys((flow.queued and self.keeps_queue, flow.queued, False)):
-                yield Outcome(
-                    counted.release(flow._replace(status="ENQUEUED", queued=queued, key=None)),
-                    OK,
-                    rules.RESUMES,
-                )
+            yield go(state, request, rules.RUNS)
 
     def _take(self, state: State, flow: Workflow, executor: str) -> list[State]:
         """An executor becomes the owner: with a new run, or with the one that it has already."""
-        taken = state.release(flow._replace(status="PENDING", executor=executor, named=frozenset({executor})))
-        fresh = [taken._replace(runs=(*taken.runs, Run(executor, flow.name)))]
+        limited = flow.recoveries is not None
+        flow = flow._replace(status="PENDING", executor=executor, taken=flow.taken + limited)
+        taken = state.release(flow._replace(named=frozenset({executor})))
+        fresh = [taken._replace(runs=(*taken.runs, Run(executor, flow.name, new=limited)))]
         kept = [taken.swap(run, run._replace(owns=True)) for run in taken.runs_of(executor, flow.name)]
         return fresh + kept if self.fences else kept + fresh
 
@@ -221,23 +220,27 @@ class Workflows(Model[State]):
             direct = [] if flow.queued else self._take(state, flow, request.actor)
             then = request.but(recovered=(*done, flow.name))
             for after in requeued + direct if self.requeues else direct + requeued:
-                yield Outcome(after, rule=rules.RECOVERS, then=then)
+                yield Outcome(after, rule=request.get("rule", rules.RECOVERS), then=then)
 
     def _poll(self, state: State, request: Action) -> Outcomes:
         waiting = [flow for flow in state.flows if flow.status == "ENQUEUED"]
-        line = [flow for flow in waiting if flow.queued]
+        arrived = [flow for flow in waiting if flow.queued]
+        line = sorted(arrived, key=lambda flow: flow.priority)
         due = [flow for flow in waiting if not flow.queued] + ([] if state.pending_in_queue() else line[:1])
         if not due:
-            yield _go(state, request, request.get("rule", rules.LIMITS if line else rules.DEQUEUES))
+            yield go(state, request, request.get("rule", rules.LIMITS if line else rules.DEQUEUES))
         for flow in due:
-            rule = rules.IN_ORDER if flow.queued and line[1:] else rules.DEQUEUES
+            order = rules.IN_ORDER if line == arrived else rules.BY_PRIORITY
+            rule = order if flow.queued and line[1:] else rules.DEQUEUES
             rule = rules.TAKES_BACK if state.runs_of(request.actor, flow.name) else rule
-            yield from (_go(after, request, rule, "poll") for after in self._take(state, flow, request.actor))
+            yield from (go(after, request, rule, "poll") for after in self._take(state, flow, request.actor))
 
     def _move(self, state: State, run: Run) -> Iterator[tuple[State, Rule]]:
         """A run goes to where it next stands still. Before a step, it looks for a cancel and a saved result."""
         flow = state.flow_of(run)
-        if flow.operation(run) not in STEPS:
+        if run.new:
+            yield from _count(state, flow, run)
+        elif flow.operation(run) not in STEPS:
             yield state.swap(run, run._replace(moving=False)), rules.RUNS
         elif flow.status == "CANCELLED":
             yield state.swap(run, None), rules.PREEMPTS
@@ -257,63 +260,64 @@ class Workflows(Model[State]):
         elif request.verb == "advance" and operation in STEPS:
             effects = tuple(sorted((*state.effects, f"{flow.name}, operation {len(run.seen) + 1}")))
             verb = "save" if operation == "step" else "stream"
-            yield _go(state._replace(effects=effects), request, rules.RUNS, verb)
+            yield go(state._replace(effects=effects), request, rules.RUNS, verb)
+        elif request.verb in timers.VERBS or (request.verb == "advance" and run.waiting):
+            waits = list(timers.step(state, request, flow, run))
+            stop = [] if run.owns else [go(stopped, request, rules.STALE)]
+            yield from stop + waits if self.fences and request.verb == "time" else waits + stop
         elif request.verb == "advance" and flow.status == "CANCELLED":
-            yield _go(stopped, request, rules.SILENCES)
+            yield go(stopped, request, rules.SILENCES)
             if operation == "child":
-                yield _go(state, request, rules.ORPHANS, "save")
+                yield go(state, request, rules.ORPHANS, "save")
         elif request.verb == "advance":
-            yield _go(state, request, rules.RUNS, "save")
+            timed = operation == "sleep" or (operation == "wait" and not flow.result_for(run))
+            yield go(state, request, rules.RUNS, "look" if timed else "save")
         elif run.owns:
             yield from self._write(state, request, flow, run)
             # An owner that meets a saved result may park too, if that leaves a run to finish the work.
             for other in stopped.runs if request.verb == "save" and flow.result_for(run) else ():
                 if other.workflow == flow.name:
-                    yield _go(stopped.pass_to(other), request, rules.CONFLICTS)
+                    yield go(stopped.pass_to(other), request, rules.CONFLICTS)
         else:
             going = list(self._write(state, request, flow, run))
             conflict = request.verb == "save" and operation in STEPS and flow.result_for(run)
             rule = rules.PREEMPTS if flow.status == "CANCELLED" else rules.STALE
-            stop = [_go(stopped, request, rules.CONFLICTS if conflict else rule)]
+            stop = [go(stopped, request, rules.CONFLICTS if conflict else rule)]
             yield from (
                 stop + going if conflict or (self.fences and not flow.result_for(run)) else going + stop
             )
 
     def _write(self, state: State, request: Action, flow: Workflow, run: Run) -> Outcomes:
-        operation = flow.operation(run)
+        operation = "recv" if flow.operation(run) == "wait" else flow.operation(run)
         if request.verb == "stream":
             for times in (1, 2):
                 written = state.put(flow._replace(stream=flow.stream + ("from a step",) * times))
-                yield _go(written, request, rules.RUNS if times == 1 else rules.REWRITES, "save")
+                yield go(written, request, rules.RUNS if times == 1 else rules.REWRITES, "save")
         elif request["fail"] and operation == "retried step":
-            yield _go(state, request, rules.RETRIES)
-            yield _go(state.swap(run, run._replace(moving=True)), request, rules.RETRIES)
+            yield go(state, request, rules.RETRIES)
+            yield go(state.swap(run, run._replace(moving=True)), request, rules.RETRIES)
         elif saved := flow.result_for(run):
-            yield _go(
-                state.swap(run, run.given(saved)), request, rules.REPLAYED.get(operation, rules.REPLAYS)
-            )
+            yield go(state.swap(run, run.given(saved)), request, rules.REPLAYED.get(operation, rules.REPLAYS))
         else:
             rule = rules.OLDEST if operation == "recv" and flow.inbox[1:] else rules.SAVES[operation]
             flow, state, value = _operate(state, flow, run, request["fail"])
             flow, moved = flow._replace(saved=(*flow.saved, value)), run.given(value)
-            state = state.swap(run, moved).put(flow)
-            if flow.status == "PENDING" and not run.owns:
-                state = state.pass_to(moved)
+            state = state.swap(run, moved).put(flow).saved_by(moved)
             rule = {"failed": rules.SAVES_ERROR, "no message": rules.NO_MESSAGE}.get(value, rule)
-            yield _go(state, request, rule if run.owns else rules.STALE)
+            yield go(state, request, rule if run.owns else rules.STALE)
 
     def _return(self, state: State, request: Action, flow: Workflow, run: Run) -> Outcomes:
         stopped = state.swap(run, None)
         ended = stopped.release(flow.ended("ERROR" if "failed" in run.seen else "SUCCESS"))
         if flow.status == "CANCELLED":
-            yield _go(stopped, request, rules.STAYS_CANCELLED)
+            yield go(stopped, request, rules.STAYS_CANCELLED)
         elif flow.status != "PENDING":
-            yield _go(stopped, request, rules.ONLY_PENDING if flow.status == "ENQUEUED" else rules.FINAL)
+            yield go(stopped, request, rules.ONLY_PENDING if flow.status == "ENQUEUED" else rules.FINAL)
         elif run.owns:
-            yield _go(ended, request, rules.FAILS if "failed" in run.seen else rules.COMPLETES)
+            yield go(ended, request, rules.FAILS if "failed" in run.seen else rules.COMPLETES)
         else:
             yield from (
-                _go(after, request, rules.STALE)
+                go(after, request, rules.STALE)
                 for after in ((stopped, ended) if self.fences else (ended, stopped))
             )
 
@@ -329,10 +333,17 @@ class Workflows(Model[State]):
                 "inbox": sorted(flow.inbox),
                 "stream": list(flow.stream),
                 "event": flow.event,
+                "timer": flow.timer or 0,
             }
             for flow in state.flows
         }
         return {"workflows": flows, "effects": list(state.effects)}
+
+    def deadlines(self, state: State) -> Mapping[str, int]:
+        return {f"{flow.name}'s timer": flow.timer for flow in state.flows if flow.timer and not flow.saved}
+
+    def elapse(self, state: State, seconds: int) -> State:
+        return timers.elapse(state, seconds)
 
     def crashed(self, state: State, actor: str | None) -> State:
         up = state.up - {actor} if actor else frozenset()
@@ -350,6 +361,9 @@ class Workflows(Model[State]):
             if flow.status == "PENDING" and flow.executor not in state.up:
                 return Action("launch", flow.executor)
         for run in state.runs:
+            flow = state.flow_of(run)
+            if run.waiting and flow.timer and not flow.inbox:
+                return Action("clock", seconds=flow.timer)
             return Action("advance", run.executor, workflow=run.workflow, nth=0, fail=False)
         if any(flow.status == "ENQUEUED" for flow in state.flows):
             return Action("poll", min(state.up or EXECUTORS))

@@ -6,7 +6,7 @@ from aftercrash.model.workflows import FIRST, Workflows, enqueue
 
 # Each trace starts DBOS afresh, so this is one case for each rule and little else. Only PostgreSQL can lose
 # the reply to a commit, so it gets the most faults.
-QUICK = Effort(witnesses=50, faulted=29, races=1, traces=4, explore=40_000, batch=12)
+QUICK = Effort(witnesses=68, faulted=37, races=2, traces=4, explore=40_000, batch=12)
 
 
 def model(subject: Subject) -> Workflows:
@@ -16,11 +16,11 @@ def model(subject: Subject) -> Workflows:
 
 scenario = Scenario(
     name="dbos.workflows",
-    about="steps, recovery, stale executors, a queue, messages, streams, cancel and resume",
+    about="steps, recovery, stale executors, a queue, sleeps, messages, cancel, resume and fork",
     model=model,
     adapter=adapter,
     backends=("sqlite", "postgresql"),
-    faults=("crash", "lost-response", "pause"),
+    faults=("crash", "lost-response", "lease-expiry", "pause"),
     starts=(
         Start(depth=(0, 2, 3)),
         Start(
@@ -31,7 +31,7 @@ scenario = Scenario(
             raced=True,
         ),
     ),
-    effort={"quick": QUICK, "quick sqlite": QUICK._replace(faulted=12, images=3)},
+    effort={"quick": QUICK, "quick sqlite": QUICK._replace(faulted=12, races=1, images=3)},
     hold_at=("world/effects",),
     unsupported=lambda subject: (
         "the driver needs 1.13 or later" if subject.release.release < (1, 13) else None

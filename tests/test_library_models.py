@@ -9,6 +9,7 @@ from packaging.version import Version
 from aftercrash import Action, Subject
 from aftercrash.adapters.dbos import reader
 from aftercrash.model import durable_tasks, job_leases, workflows
+from aftercrash.model import workflow_rules as rules
 from aftercrash.scenarios import absurd_leases, dbos_workflows, eventsourcing_log, pgqueuer_leases
 from aftercrash.search.cases import Witnesses
 from aftercrash.search.checker import Checker
@@ -63,7 +64,7 @@ def test_a_model_keeps_its_own_promises(scenario, release):
     [
         (ABSURD, {durable_tasks.STAYS_OUT}),
         (PGQUEUER, set()),
-        (DBOS, {workflows.rules.REWRITES, workflows.rules.ORPHANS}),
+        (DBOS, {rules.REWRITES, rules.ORPHANS, rules.FOLLOWS, rules.STARTS_OVER}),
     ],
     ids=["absurd", "pgqueuer", "dbos"],
 )

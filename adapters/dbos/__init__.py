@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from aftercrash import Adapter, Target
 from aftercrash.adapters.dbos.reader import read
+from aftercrash.model.workflow_timers import SECONDS
+from aftercrash.model.workflows import RECOVERIES
 
 if TYPE_CHECKING:
     from packaging.version import Version
@@ -23,9 +25,11 @@ adapter = Adapter(
     driver=Path(__file__).with_name("driver.py"),
     read=read,
     target=Target("dbos", "dbos", pin="3.9.0", needs=_needs),
+    options={"seconds": SECONDS, "recoveries": RECOVERIES},
     supplies=(
         "a workflow that waits for orders",
         "the timers of the queue pollers and of retries, which run when the trace says so",
-        "Conductor's request to recover another executor, through the method that it calls",
+        "the clock of sleeps and receives, and the notification that ends a waiting receive",
+        "a private call to recover another executor, in the 3.x releases that have no public one",
     ),
 )

@@ -14,7 +14,8 @@ import dbos
 from dbos import DBOS, DBOSClient, SetWorkflowID
 from sqlalchemy.exc import OperationalError
 
-from .timers import Timers
+from .admin import Admin
+from .timers import Alarm, Timers
 
 if TYPE_CHECKING:
     from aftercrash import Context
@@ -22,12 +23,13 @@ if TYPE_CHECKING:
 Reply = dict[str, Any]
 QUEUE, VERSION = "jobs", "1"
 OK = {"ok": True}
-timers = Timers()
+timers, admin = Timers(), Admin()
 
 
 @dataclass
 class Run:
     workflow: str
+    alarm: Alarm
     thread: threading.Thread = field(default_factory=threading.current_thread)
     seen: list[str] = field(default_factory=list)
     fail: bool = False
@@ -39,26 +41,37 @@ class Application:
     def __init__(self, ctx: Context) -> None:
         self.ctx = ctx
         self.runs: list[Run] = []
+        self.started = 0
         self.step = DBOS.step(name="step")(self._step_body(streams=False))
         retried = DBOS.step(name="retried step", retries_allowed=True, interval_seconds=0, max_attempts=20)
         self.retried_step = retried(self._step_body(streams=True))
 
         def program(operations: list[str]) -> list[str]:
-            run = Run(DBOS.workflow_id)
-            self.runs.append(run)
-            try:
-                for operation in operations:
-                    run.seen.append(self._operate(run, operation))
-                timers.park("order")
-            finally:
-                self.runs = [other for other in self.runs if other is not run]
-            if "failed" in run.seen:
-                raise ValueError("a step failed")
-            return run.seen
+            return self._run(operations)
+
+        def limited_program(operations: list[str]) -> list[str]:
+            return self._run(operations)
 
         self.program = DBOS.workflow(name="program")(program)
+        limited = DBOS.workflow(name="limited program", max_recovery_attempts=ctx.options["recoveries"])
+        self.limited_program = limited(limited_program)
         # Before 3.0 a queue is declared in the code, and from then on it is stored.
-        self.queue = None if _stores_queues(ctx) else dbos.Queue(QUEUE, concurrency=1)
+        self.queue = None if _stores_queues(ctx) else dbos.Queue(QUEUE, concurrency=1, priority_enabled=True)
+
+    def _run(self, operations: list[str]) -> list[str]:
+        self.started += 1
+        skew = (2 * self.started + (self.ctx.actor == "b")) * 0.002
+        run = Run(DBOS.workflow_id, Alarm(self.ctx.now, skew))
+        self.runs.append(run)
+        try:
+            for operation in operations:
+                run.seen.append(self._operate(run, operation))
+            timers.park("order")
+        finally:
+            self.runs = [other for other in self.runs if other is not run]
+        if "failed" in run.seen:
+            raise ValueError("a step failed")
+        return run.seen
 
     def _step_body(self, streams: bool) -> Any:
         def body(run: Run) -> str:
@@ -85,9 +98,14 @@ class Application:
                 return "failed"
         timers.park("order")
         label = f"operation {len(run.seen) + 1}"
-        if operation == "recv":
-            return DBOS.recv(timeout_seconds=0) or "no message"
-        if operation == "send":
+        if operation in ("recv", "wait"):
+            seconds = self.ctx.options["seconds"] if operation == "wait" else 0
+            with timers.keeping(run.alarm):
+                return DBOS.recv(timeout_seconds=seconds) or "no message"
+        if operation == "sleep":
+            with timers.keeping(run.alarm):
+                DBOS.sleep(self.ctx.options["seconds"])
+        elif operation == "send":
             DBOS.send(run.workflow, label)
         elif operation == "write":
             DBOS.write_stream("stream", label)
@@ -112,11 +130,14 @@ def _urls(ctx: Context) -> dict[str, str]:
     return {"system_database_url": url} | ({"application_database_url": url} if ctx.release[0] == "1" else {})
 
 
-def _launch(ctx: Context) -> None:
-    quiet = {"run_admin_server": False, "enable_otlp": False, "disable_otlp": True}
+def _launch(ctx: Context, migrate: bool = False) -> None:
+    quiet = {"run_admin_server": not _stores_queues(ctx), "enable_otlp": False, "disable_otlp": True}
+    # Each trace launches DBOS afresh. These save a connection and a search of the catalog every time.
+    cheap = {"run_migrations": migrate, "db_engine_kwargs": {"use_native_hstore": False} if ctx.dsn else None}
     DBOS(
         config={"name": "aftercrash", "executor_id": ctx.actor, "application_version": VERSION}
         | quiet
+        | cheap
         | _urls(ctx)
     )
     DBOS.launch()
@@ -133,11 +154,12 @@ class Driver:
 
         logging.disable()
         timers.install()
+        admin.install()
         Driver.app = Application(ctx)
 
     @staticmethod
     def setup(ctx: Context) -> None:
-        _launch(ctx)
+        _launch(ctx, migrate=True)
         if _stores_queues(ctx):
             DBOS.register_queue(QUEUE, global_concurrency=1)
         timers.settle()
@@ -156,19 +178,28 @@ class Driver:
             raise
         timers.settle()
 
+    def clock(self) -> float:
+        with timers.keeping(Alarm(self.app.ctx.now, skew=0)):
+            return time.time()
+
     def launch(self) -> Reply:
         timers.settle()
         runs = sorted(self.app.runs, key=lambda run: run.workflow)
-        return {"running": [{"workflow": run.workflow, "seen": run.seen} for run in runs]}
+        return {
+            "running": [
+                {"workflow": run.workflow, "seen": run.seen, "waiting": run.alarm.waiting} for run in runs
+            ]
+        }
 
-    def start(self, workflow: str, program: list[str]) -> Reply:
-        with SetWorkflowID(workflow):
-            DBOS.start_workflow(self.app.program, program)
+    def start(self, workflow: str, program: list[str], recoveries: int | None = None) -> Reply:
+        # Some releases refuse the id of a workflow that they gave up on, and others return its handle.
+        with SetWorkflowID(workflow), suppress(dbos.error.MaxRecoveryAttemptsExceededError):
+            DBOS.start_workflow(self.app.limited_program if recoveries else self.app.program, program)
         return self.launch()
 
-    def advance(self, workflow: str, nth: int, fail: bool) -> Reply:
+    def advance(self, workflow: str, nth: int, fail: bool, notified: bool = False) -> Reply:
         for run in [run for run in self.app.runs if run.workflow == workflow][nth : nth + 1]:
-            run.fail = fail
+            run.fail, run.alarm.notified = fail, notified
             timers.wake(run.thread)
         return self.launch()
 
@@ -177,22 +208,28 @@ class Driver:
         return self.launch()
 
     def recover(self, executor: str) -> Reply:
-        DBOS._recover_pending_workflows([executor])
+        if hasattr(DBOS, "recover_workflows"):
+            DBOS.recover_workflows([executor])
+        elif not admin.port:
+            # The admin server went at 3.0, and for some releases only Conductor's own method was left.
+            DBOS._recover_pending_workflows([executor])
+        elif not admin.post("/dbos-workflow-recovery", [executor]):
+            return self.launch() | {"unknown": "the request failed"}
         return self.launch()
 
-    def enqueue(self, workflow: str, program: list[str], key: str | None) -> Reply:
+    def enqueue(self, workflow: str, program: list[str], key: str | None, priority: int = 0) -> Reply:
         options = {
             "workflow_name": "program",
             "queue_name": QUEUE,
             "workflow_id": workflow,
             "app_version": VERSION,
-        }
+        } | {name: value for name, value in (("deduplication_id", key), ("priority", priority)) if value}
         if self.whole_seconds and self.client.list_workflows():
             second = int(time.time())
             while int(time.time()) == second:
                 time.sleep(0.01)
         try:
-            self.client.enqueue(options | ({"deduplication_id": key} if key else {}), program)
+            self.client.enqueue(options, program)
         except dbos.error.DBOSQueueDeduplicatedError:
             return {"error": "duplicate"}
         return OK
@@ -207,6 +244,11 @@ class Driver:
 
     def resume(self, workflow: str) -> Reply:
         self.client.resume_workflow(workflow)
+        return OK
+
+    def fork(self, workflow: str, step: int) -> Reply:
+        with SetWorkflowID(f"{workflow}'s fork"):
+            self.client.fork_workflow(workflow, step, application_version=VERSION)
         return OK
 
     def read(self, workflow: str) -> Reply:

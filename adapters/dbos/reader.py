@@ -31,7 +31,7 @@ def decode(text: str | None) -> Any:
     """Early releases store JSON, and later ones a pickle."""
     if text is None:
         return None
-    return json.loads(text) if text[0] in '"[' else _DataOnly(io.BytesIO(base64.b64decode(text))).load()
+    return _DataOnly(io.BytesIO(base64.b64decode(text))).load() if text.startswith("gA") else json.loads(text)
 
 
 def _tables(store: Store) -> dict[str, list[Row]]:
@@ -50,7 +50,7 @@ def _tables(store: Store) -> dict[str, list[Row]]:
     return tables
 
 
-def _workflow(status: Row, tables: dict[str, list[Row]]) -> Row:
+def _workflow(status: Row, tables: dict[str, list[Row]], now: float) -> Row:
     def rows(table: str, column: str = "workflow_uuid") -> list[Row]:
         return [row for row in tables[table] if row[column] == status["workflow_uuid"]]
 
@@ -59,6 +59,9 @@ def _workflow(status: Row, tables: dict[str, list[Row]]) -> Row:
         for row in sorted(rows("operation_outputs"), key=lambda row: row["function_id"])
         # Later releases also record each failed try of a retried step.
         if row["function_name"] == "step" or (row["function_name"] == "retried step" and not row["error"])
+    ]
+    ends = [
+        decode(row["output"]) for row in rows("operation_outputs") if row["function_name"] == "DBOS.sleep"
     ]
     messages = rows("notifications", "destination_uuid")
     return {
@@ -69,15 +72,16 @@ def _workflow(status: Row, tables: dict[str, list[Row]]) -> Row:
         "inbox": sorted(decode(row["message"]) for row in messages if not row.get("consumed")),
         "stream": [decode(row["value"]) for row in sorted(rows("streams"), key=lambda row: row["offset"])],
         "event": next((decode(row["value"]) for row in rows("workflow_events")), None),
+        "timer": round(max([now, *ends]) - now),
     }
 
 
 def read(store: Store) -> Any:
     tables = _tables(store)
     flows = {
-        row["workflow_uuid"]: _workflow(row, tables)
+        row["workflow_uuid"]: _workflow(row, tables, store.now)
         for row in tables["workflow_status"]
-        if row["name"] == "program"
+        if row["name"].endswith("program")
     }
     ledger = store.world / "effects"
     return {"workflows": flows, "effects": sorted(ledger.read_text().splitlines()) if ledger.exists() else []}

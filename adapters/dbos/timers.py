@@ -9,14 +9,31 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 QUEUES = "dbos._queue"
 TIMED = ("dbos._scheduler", "dbos._workflow_commands")
 """The modules whose threads serve schedules, delays and time-outs. The model has none of those."""
 RETRIES = 3
+
+
+@dataclass
+class Alarm:
+    """The clock of one run, while it sleeps or receives."""
+
+    now: Callable[[], float]
+    skew: float
+    """DBOS tells one run's checkpoint from another's by its millisecond, so no two clocks agree exactly."""
+    ahead: float = 0
+    waiting: bool = False
+    notified: bool = False
+
+    def time(self) -> float:
+        return self.now() + self.skew + self.ahead
 
 
 class Timers:
@@ -28,13 +45,14 @@ class Timers:
 
     def install(self) -> None:
         start, submit = threading.Thread.start, ThreadPoolExecutor.submit
-        wait, sleep = threading.Event.wait, time.sleep
+        wait, sleep, clock = threading.Event.wait, time.sleep, time.time
+        condition_wait = threading.Condition.wait
 
         def new_start(thread: Any) -> None:
             module = getattr(thread._target, "__module__", "")
             if module == QUEUES:
                 thread._target = self._counted(thread._target, first="start")
-            elif module in TIMED:
+            elif module in TIMED or getattr(thread._target, "__name__", "").endswith("notification_listener"):
                 thread._target = self._counted(thread._target, first="never")
             start(thread)
 
@@ -42,26 +60,66 @@ class Timers:
             return submit(pool, self._counted(work), *args, **kwargs)
 
         def new_wait(event: threading.Event, timeout: float | None = None) -> bool:
-            if sys._getframe(1).f_globals["__name__"] != QUEUES:
+            caller = sys._getframe(1).f_globals["__name__"]
+            if caller == QUEUES:
+                self.park("poll")
+            elif self.alarm and timeout is not None and caller.startswith("dbos."):
+                self._doze(self.alarm, timeout)
+            else:
                 return wait(event, timeout)
-            self.park("poll")
             return event.is_set()
 
+        def new_condition_wait(condition: threading.Condition, timeout: float | None = None) -> bool:
+            if (
+                self.alarm
+                and timeout is not None
+                and sys._getframe(1).f_globals["__name__"].startswith("dbos.")
+            ):
+                return self._doze(self.alarm, timeout)
+            return condition_wait(condition, timeout)
+
         def new_sleep(seconds: float) -> None:
-            if hasattr(self.local, "counted"):
+            if self.alarm and sys._getframe(1).f_code.co_name == "sleep":
+                self._doze(self.alarm, seconds)
+            elif hasattr(self.local, "counted"):
                 self.park("sleep")
             else:
                 sleep(
                     min(seconds, 0.01) if threading.current_thread() is threading.main_thread() else seconds
                 )
 
-        vars(time)["sleep"] = new_sleep
+        vars(time).update(sleep=new_sleep, time=lambda: self.alarm.time() if self.alarm else clock())
         for owner, name, method in (
             (threading.Thread, "start", new_start),
             (threading.Event, "wait", new_wait),
+            (threading.Condition, "wait", new_condition_wait),
             (ThreadPoolExecutor, "submit", new_submit),
         ):
             setattr(owner, name, method)
+
+    @property
+    def alarm(self) -> Alarm | None:
+        return getattr(self.local, "alarm", None)
+
+    @contextmanager
+    def keeping(self, alarm: Alarm) -> Iterator[None]:
+        """Meanwhile, this thread tells the time and waits by `alarm`."""
+        self.local.alarm = alarm
+        try:
+            yield
+        finally:
+            self.local.alarm = None
+
+    def _doze(self, alarm: Alarm, seconds: float) -> bool:
+        """Stand still until an order finds the time out, or brings a notification. Says if it brought one."""
+        end, alarm.notified = alarm.time() + seconds, False
+        while round(end - alarm.time()) > 0 and not alarm.notified:
+            alarm.waiting = True
+            self.park("order")
+            alarm.waiting = False
+        if not alarm.notified:
+            alarm.ahead += max(0, end - alarm.time() + alarm.skew)
+        return alarm.notified
 
     def _counted(self, work: Callable[..., Any], first: str = "") -> Callable[..., Any]:
         def counted(*args: Any, **kwargs: Any) -> Any:
