@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from aftercrash.contract import Action
 from aftercrash.counterexample import slug
 from aftercrash.engine import Run
-from aftercrash.finding import WIDTH, Sighting, show
+from aftercrash.finding import WIDTH, show
 from aftercrash.lanes import Pool, Task
 from aftercrash.report.schema import Change
 from aftercrash.rig import Rig
+from aftercrash.tally import digest
 from aftercrash.trace import Step
 
 Case = tuple[str, tuple[Action, ...]]
 """A start's name, and the steps from it."""
 
 REPEATS = 2
+MOST_VALUES = 8
 ABSENT = "(absent)"
 VOLATILE = {
     "<time>": re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:?\d\d)?"),
@@ -35,38 +39,42 @@ class Difference(NamedTuple):
 def changes(base: Run, head: Run, pool: Pool) -> tuple[int, list[Change]]:
     """The number of steps compared, and the shortest example of each kind of difference."""
     old, new = base.tally.observed, head.tally.observed
-    shared = sorted(old.keys() & new.keys(), key=shortest)
-    first: dict[str, tuple[Case, Difference]] = {}
+    shared = sorted(old.keys() & new.keys(), key=lambda case: (len(case[1]), repr(case)))
+    kinds: dict[str, dict[str, tuple[Case, Difference]]] = defaultdict(dict)
     for case in shared:
         for difference in _between(old[case], new[case]):
             # A stored difference lasts through later steps, so only a reply's belongs to its verb.
             verb = case[1][-1].verb if difference.path[0] == "reply" else ""
             kind = slug(f"{verb} {re.sub('[0-9]+', 'n', '.'.join(difference.path))}")
-            first.setdefault(kind, (case, difference))
+            kinds[kind].setdefault(_words(difference), (case, difference))
+    first = {kind: next(iter(examples.values())) for kind, examples in kinds.items()}
     # A value that a target does not repeat is its own noise, and no change.
     cases = list(dict.fromkeys(case for case, _ in first.values())) * REPEATS
     outcomes = pool.map([Task(side.job, observe, case) for case in cases for side in (base, head)])
     again = list(zip(cases, outcomes[::2], outcomes[1::2], strict=True))
     return len(shared), [
-        _change(f"{head.job.source.name}/{kind}", case, difference)
+        _change(f"{head.job.source.name}/{kind}{words}", *example)
         for kind, (case, difference) in first.items()
         if all(_holds(difference, *sides) for other, *sides in again if other == case)
+        for words, example in islice(kinds[kind].items(), MOST_VALUES)
     ]
 
 
-def shortest(case: Case) -> tuple[int, str]:
-    return len(case[1]), repr(case)
+def _words(difference: Difference) -> str:
+    """Tells one error code or status from another, so that accepting one change accepts no other."""
+    pair = [re.sub(r"\d+", "", each) for each in difference[1:] if isinstance(each, str)]
+    return f"-{digest(*pair).hex()[:4]}" if len(pair) == 2 and ABSENT not in pair else ""
 
 
-def observe(rig: Rig, start: str, actions: tuple[Action, ...]) -> tuple[Any, Any] | Sighting:
+def observe(rig: Rig, start: str, actions: tuple[Action, ...]) -> tuple[Any, Any] | None:
     """The last reply and readback, unless a step fails."""
     execution = rig.fresh()
     with rig.judging(execution, ends=False):
         rig.set_up(execution, next(tuple(each.actions) for each in rig.scenario.starts if each.name == start))
         for action in actions:
             execution.run(Step(action))
-        return execution.events[-1].result, execution.view
-    return rig.tally.sightings[0]
+        return execution.observed()
+    return None
 
 
 def normalised(value: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from aftercrash.counterexample import Counterexample
 from aftercrash.finding import Event, Sighting, show
@@ -28,8 +28,9 @@ def confirm(
     unrepeated = 0
     for first in sightings:
         sighting, minimal = first, False
+        damage = _new_damage(known, first)
         if not _name(known, first) and (real := _again(rig, first)):
-            sighting, minimal = smallest(rig, real)
+            sighting, minimal = smallest(rig, real, damage)
         name = _name(known, sighting)
         if name and name in findings:
             continue
@@ -37,6 +38,8 @@ def confirm(
         finding = repeated(rig, sighting, 1 if name or hang else REPEATS, first.length(), minimal)
         if name:
             finding.known, finding.recorded_as, finding.summary = True, name, known[name].summary
+        elif damage:
+            finding.got += f"; that reply is known, but not: {', '.join(sorted(damage))}"
         findings[name] = (finding, first.shortcut)
         unrepeated += not finding.reproduced[0]
         if not name and (finding.reproduced[0] or unrepeated >= MOST_UNREPEATED):
@@ -44,14 +47,15 @@ def confirm(
     return list(findings.values())
 
 
-def smallest(rig: Rig, sighting: Sighting) -> tuple[Sighting, bool]:
-    """The best reduction within the rig's deadline, and whether it is minimal."""
+def smallest(rig: Rig, sighting: Sighting, damage: Collection[str] = ()) -> tuple[Sighting, bool]:
+    """The best reduction within the rig's deadline that keeps `damage` in the store, and whether it is minimal."""
     cut = False
 
     def attempt(trace: Trace) -> Sighting | None:
         nonlocal cut
         cut = cut or rig.past_deadline()
-        return None if cut else play(rig, trace, empty=False).sighting
+        found = None if cut else play(rig, trace, empty=False).sighting
+        return found if found and {*damage} <= {*found.failure.stored} else None
 
     patience = rig.sandbox.patience
     if sighting.failure.wrong == ("hangs",):
@@ -114,6 +118,12 @@ def timeline(events: Sequence[Event]) -> list[Line]:
 def _again(rig: Rig, sighting: Sighting, empty: bool = False) -> Sighting | None:
     found = replay(rig, sighting.trace, empty).sighting
     return found if found and found.failure.key() == sighting.failure.key() else None
+
+
+def _new_damage(known: Mapping[str, Counterexample], sighting: Sighting) -> set[str]:
+    """What is wrong in the store after a known wrong reply, and is not known."""
+    records = (each for each in known.values() if sighting.failure.key() in each.failure_keys())
+    return min((each.unexplained(sighting.failure) for each in records), key=len, default=set())
 
 
 def _name(known: Mapping[str, Counterexample], sighting: Sighting) -> str:

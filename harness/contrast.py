@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from aftercrash import behaviour
 from aftercrash.confirm import REPEATS, confirm, repeated
 from aftercrash.engine import MOST_FINDINGS, TOO_MANY, Run
 from aftercrash.finding import Failure, Sighting
@@ -22,17 +21,18 @@ NOWHERE = Point("nowhere")
 class Suspect(NamedTuple):
     trace: Trace
     key: tuple[str, str, tuple[str, ...]]
+    """The failure's key, with all that was wrong in the store."""
     phases: tuple[str, ...]
     """Of each event, up to the one that failed."""
     flaky: bool = False
 
     @classmethod
     def of(cls, seen: Finding | Sighting) -> Suspect:
-        if isinstance(seen, Sighting):
-            return cls(seen.trace, seen.failure.key(), tuple(each.phase for each in seen.events))
-        sighting, (count, times) = sighting_of(seen), seen.reproduced
-        phases = tuple(each.phase for each in seen.timeline)
-        return cls(sighting.trace, sighting.failure.key(), phases, count < times)
+        if isinstance(seen, Finding):
+            phases, (count, times) = tuple(each.phase for each in seen.timeline), seen.reproduced
+            return cls.of(sighting_of(seen))._replace(phases=phases, flaky=count < times)
+        name, action, wrong, _, _, stored = seen.failure
+        return cls(seen.trace, (name, action, wrong + stored), tuple(each.phase for each in seen.events))
 
 
 class Answer(NamedTuple):
@@ -43,37 +43,38 @@ class Answer(NamedTuple):
 
 def sighting_of(finding: Finding) -> Sighting:
     """As much of a finding's sighting as a signature is matched on."""
-    saved = finding.counterexample
-    assert saved.failure
+    saved = finding.counterexample.failure
+    assert saved
     failure = Failure(
-        finding.property, saved.failure.action, saved.failure.wrong, finding.expected, finding.got
+        finding.property, saved.action, saved.wrong, finding.expected, finding.got, saved.stored
     )
-    return Sighting(saved.trace(), failure, saved.failure.faults, (), shortcut=False)
+    return Sighting(finding.counterexample.trace(), failure, saved.faults, (), shortcut=False)
 
 
 def probe(rig: Rig, suspect: Suspect, every_point: bool = False) -> Answer:
-    """With `every_point`, a fault also tries its step's other points, in case the defect has only moved."""
+    """The defect may only have moved. So a fault also tries the other points of its class, or `every_point`."""
     for _ in range(TRIES_IF_FLAKY if suspect.flaky else 1):
         outcome = replay(rig, suspect.trace)
         if outcome.sighting:
             return _likeness(suspect, outcome.sighting)
         if outcome.missed is not None:
             return Answer(None, f"step {outcome.missed + 1} of the trace can't be run there")
-    for index, (_, fault) in enumerate(suspect.trace.steps if every_point else ()):
-        if fault and fault.at != REPLY:
-            moved = replay(rig, suspect.trace.but(index, fault._replace(at=NOWHERE, after="")), empty=False)
-            if moved.sighting and moved.sighting.failure.key() == suspect.key:
+    for index, (_, fault) in enumerate(suspect.trace.steps):
+        if fault and fault.at != REPLY and (every_point or fault.after):
+            anywhere = fault._replace(at=NOWHERE, after="" if every_point else fault.after)
+            moved = replay(rig, suspect.trace.but(index, anywhere), empty=False).sighting
+            if moved and Suspect.of(moved).key == suspect.key:
                 return Answer(True)
     return Answer(False)
 
 
 def _likeness(suspect: Suspect, met: Sighting) -> Answer:
-    further = len(met.events) - len(suspect.phases)
-    if met.failure.key() == suspect.key:
+    further, key = len(met.events) - len(suspect.phases), Suspect.of(met).key
+    if key == suspect.key:
         return Answer(True)
-    if met.failure.key()[:2] == suspect.key[:2] and not further:
+    if key[:2] == suspect.key[:2] and not further:
         # Damage that the other side lacks may be a second defect at the same step.
-        covered = set(suspect.key[2]) <= set(met.failure.wrong)
+        covered = set(suspect.key[2]) <= set(key[2])
         return (
             Answer(True) if covered else Answer(None, f"the step fails differently there: {met.failure.got}")
         )
@@ -84,7 +85,7 @@ def _likeness(suspect: Suspect, met: Sighting) -> Answer:
 
 def answer_of(outcome: Any) -> Answer:
     """A task's outcome, which may be an error."""
-    return outcome if isinstance(outcome, Answer) else Answer(None, str(outcome))
+    return outcome if isinstance(outcome, Answer) else Answer(None, str(outcome).partition("\n")[0])
 
 
 def classify(own: Run, other: Run, pool: Pool, label: Any) -> None:
@@ -93,13 +94,12 @@ def classify(own: Run, other: Run, pool: Pool, label: Any) -> None:
     for finding, answer in zip(findings, _ask(other, pool, *findings), strict=True):
         _mark(finding, answer, label)
     # The engine confirms one finding for each failure, and a new cause must not hide behind an old one.
-    shared = {(each.failure.key(), each.faults) for each in other.tally.sightings}
-    sightings = [each for each in own.tally.sightings if (each.failure.key(), each.faults) not in shared]
-    if label == "introduced" and any(each.change == "unchanged" for each in findings):
-        sightings += _failed_here_alone(own, other, pool)
-    for sighting in sorted(sightings, key=order):
+    shared = {each.kind() for each in other.tally.sightings}
+    sightings = [each for each in own.tally.sightings if each.kind() not in shared]
+    sightings += [each for route, each in own.tally.failed.items() if route not in other.tally.failed]
+    for sighting in sorted({each.trace: each for each in sightings}.values(), key=order):
         key = sighting.failure.key()
-        changes = {each.change for each in findings if Suspect.of(each).key == key}
+        changes = {each.change for each in findings if sighting_of(each).failure.key() == key}
         full = sum(each.change == label for each in findings) >= MOST_FINDINGS
         if full or changes - {"unchanged"}:
             continue
@@ -112,13 +112,6 @@ def classify(own: Run, other: Run, pool: Pool, label: Any) -> None:
     # Each failure past the engine's limit has now been tried too, unless the verdict was settled without it.
     own.result.shortfalls = [each for each in own.result.shortfalls if each != TOO_MANY]
     own.result.decide()
-
-
-def _failed_here_alone(own: Run, other: Run, pool: Pool) -> list[Sighting]:
-    """Planned steps that only `other` got through. A tally keeps just the shortest trace of a failure."""
-    cases = sorted(other.tally.observed.keys() - own.tally.observed.keys(), key=behaviour.shortest)
-    outcomes = pool.map([Task(own.job, behaviour.observe, case) for case in cases[:MOST_FINDINGS]])
-    return [each for each in outcomes if isinstance(each, Sighting)]
 
 
 def _promoted(own: Run, other: Run, pool: Pool, sighting: Sighting, answer: Answer) -> list[Finding]:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 
 from aftercrash.contract import Action
 from aftercrash.errors import HarnessError
-from aftercrash.finding import Sighting
+from aftercrash.finding import Failure, Sighting
 from aftercrash.trace import CLOCK_MOVES, CONTINUE, HOWS, REPLY, RESTART, RETRY, Fault, Point, Step, Trace
 
 FORMAT = 1
@@ -110,11 +110,13 @@ class Signature(Strict):
     wrong: tuple[str, ...]
     faults: tuple[str, ...] = ()
     """Each fault that fired. A `*` stands for any text, and alone for any other faults."""
+    stored: tuple[str, ...] = ()
+    """After a wrong reply, what may be wrong in the store too. A `*` stands for any text."""
 
     def fits(self, sighting: Sighting) -> bool:
         if (self.property, self.action, self.wrong) != sighting.failure.key():
             return False
-        patterns = {each: re.compile(".*".join(map(re.escape, each.split("*")))) for each in self.faults}
+        patterns = {each: _pattern(each) for each in self.faults}
         pairs = [
             (name, fault)
             for name, each in patterns.items()
@@ -127,10 +129,8 @@ class Signature(Strict):
 
     @classmethod
     def of(cls, sighting: Sighting) -> Signature:
-        failure = sighting.failure
-        return cls(
-            property=failure.property, action=failure.action, wrong=failure.wrong, faults=sighting.faults
-        )
+        name, action, wrong, _, _, stored = sighting.failure
+        return cls(property=name, action=action, wrong=wrong, faults=sighting.faults, stored=stored)
 
 
 class Counterexample(Strict):
@@ -170,8 +170,18 @@ class Counterexample(Strict):
         """Each failure that it records, whatever the faults, in the form of `Failure.key`."""
         return {(each.property, each.action, each.wrong) for each in (self.failure, *self.also) if each}
 
+    def is_about(self, failure: Failure) -> bool:
+        """Whether it records this failure, or none. A record of one defect must not vouch for another."""
+        return not self.failure_keys() or failure.key() in self.failure_keys()
+
+    def unexplained(self, failure: Failure) -> set[str]:
+        """What was wrong in the store, and is no part of this record."""
+        allowed = [_pattern(text) for each in (self.failure, *self.also) if each for text in each.stored]
+        return {text for text in failure.stored if not any(each.fullmatch(text) for each in allowed)}
+
     def describes(self, sighting: Sighting) -> bool:
-        return any(each and each.fits(sighting) for each in (self.failure, *self.also))
+        fits = any(each and each.fits(sighting) for each in (self.failure, *self.also))
+        return fits and not self.unexplained(sighting.failure)
 
     def text(self) -> str:
         """JSON with one line for each step."""
@@ -230,6 +240,10 @@ def write(file: Path, text: str) -> None:
 
 def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.")[:60]
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, text.split("*"))))
 
 
 def _frozen(value: Any, depth: int = 0) -> Any:

@@ -22,7 +22,7 @@ from aftercrash.sandbox import seccomp
 from aftercrash.search.plan import Unit, plan
 from aftercrash.search.sweep import Sweep
 from aftercrash.search.walks import walk
-from aftercrash.tally import Tally, order
+from aftercrash.tally import Tally, digest, order
 
 MOST_FINDINGS = 12
 STALLED = "the search stopped at a failure that hung, or waited out a time-out"
@@ -76,8 +76,10 @@ class Run:
                 self._abandon([task])
             self.stop_searching()
         elif task.function is prepare:
-            self.units = len(outcome)
-            self.tasks += [Task(self.job, perform, (unit, self.known_keys)) for unit in outcome]
+            index, shards = self.job.search.shard
+            self.result.plan = digest(self.job.faults, outcome).hex() if shards > 1 else ""
+            self.units = len(units := outcome[index - 1 :: shards])
+            self.tasks += [Task(self.job, perform, (unit, self.known_keys)) for unit in units]
         elif task.function is perform:
             self.units_done += 1
             self.tally.add(outcome)
@@ -138,8 +140,8 @@ class Run:
         """A task for each failure that is not confirmed yet. Each property gets its turn before any repeats."""
         groups: dict[str, dict[Any, list[Sighting]]] = defaultdict(lambda: defaultdict(list))
         for sighting in sorted(self.tally.sightings, key=order):
-            if (kind := (sighting.failure.key(), sighting.faults)) not in self._confirmed:
-                self._confirmed.add(kind)
+            if sighting.kind() not in self._confirmed:
+                self._confirmed.add(sighting.kind())
                 groups[sighting.failure.property][sighting.failure.key()].append(sighting)
         for row in zip_longest(*(group.values() for group in groups.values())):
             yield from (Task(self.job, confirm, (sightings, self.known)) for sightings in row if sightings)

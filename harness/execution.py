@@ -7,7 +7,7 @@ import errno
 import time
 import traceback
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from aftercrash import finding
 from aftercrash.contract import Action, Rule
@@ -15,10 +15,10 @@ from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.finding import Failure, Violated, show
 from aftercrash.history import History
 from aftercrash.oracle import Oracle
-from aftercrash.postgres.proxy import WireStop
 from aftercrash.sandbox import folder
+from aftercrash.sandbox.disturb import disturb
 from aftercrash.sandbox.host import Call
-from aftercrash.sandbox.points import WORLD, globs
+from aftercrash.sandbox.points import globs
 from aftercrash.sandbox.sandbox import Hung, Image
 from aftercrash.sandbox.seccomp import FileStop
 from aftercrash.sandbox.stop import Stop
@@ -42,10 +42,9 @@ class Pending(NamedTuple):
 
 class Execution(History):
     def __init__(self, rig: Rig) -> None:
-        super().__init__(rig.tally)
+        super().__init__(rig.tally, rig.job.dsn)
         self.rig, self.model, self.sandbox = rig, rig.model, rig.sandbox
         self.oracle = Oracle(rig.model)
-        self.view: Any = None
         self.step_began = time.monotonic()
         self.missed = False
         """The last step named nothing, or its fault did not fire."""
@@ -192,7 +191,7 @@ class Execution(History):
                 if fault.kind in ("crash", "power-loss", "pause"):
                     self._interrupt(Pending(number, call, stop), fault._replace(after=stop.after))
                     return
-                if fired := _disturb(stop, fault):
+                if fired := disturb(stop, fault):
                     self._fired(fault._replace(after=stop.after))
                     full = stop.file if isinstance(stop, FileStop) and fault.how == "short" else ""
         stop = Stop()
@@ -245,15 +244,14 @@ class Execution(History):
             name, expected = (
                 (usual.rule.name, show(usual.reply)) if usual else (finding.ANSWERS.name, "a reply")
             )
-            raise Violated(
-                Failure(name, request.verb, (f"raised {raised}",), expected, f"{raised}: {answer['message']}")
-            )
+            got = f"{raised}: {answer['message']}"
+            raise self._with_damage(call, Failure(name, request.verb, (f"raised {raised}",), expected, got))
         else:
             try:
                 rule = self.oracle.respond(number, request.verb, reply)
-            except Violated:
+            except Violated as violated:
                 if overlapped or self.oracle.expectation(number):
-                    raise
+                    raise self._with_damage(call, violated.failure) from None
                 raise HarnessError(f"Model.step gives no outcome{self._so_far()}; yield one") from None
         if heard:
             self.sandbox.remember(call)
@@ -261,6 +259,16 @@ class Execution(History):
             self._unanswered += (request,)
             self._elapse(self.rig.scenario.downtime)
         return rule
+
+    def _with_damage(self, call: Call, failure: Failure) -> Violated:
+        """A wrong reply ends its trace. If it is a known one, what else went wrong must not hide behind it."""
+        self.sandbox.remember(call)
+        try:
+            return Violated(failure._replace(stored=self.oracle.misfit(self.sandbox.read())))
+        except (HarnessError, Unavailable):
+            raise
+        except Exception as error:
+            return Violated(failure._replace(stored=(f"reader raised {type(error).__name__}",)))
 
     def _interrupt(self, pending: Pending, fault: Fault) -> None:
         assert pending.stop
@@ -382,16 +390,3 @@ class Execution(History):
     def _elapse(self, seconds: int) -> None:
         self.oracle.change(lambda state: self.model.elapse(state, seconds))
         self.sandbox.set_clock(self.sandbox.now + seconds)
-
-
-def _disturb(stop: Stop, fault: Fault) -> bool:
-    """Make an operation go wrong while its process lives on. Returns whether that could be done here."""
-    if isinstance(stop, WireStop) and fault.kind == "lost-response":
-        stop.cut()
-    elif isinstance(stop, WireStop) and fault.kind == "io-error":
-        stop.drop()
-    elif isinstance(stop, FileStop) and fault.kind == "io-error" and not stop.path.startswith(WORLD):
-        if fault.how == "short":
-            return stop.write_half()
-        stop.fail(getattr(errno, fault.how))
-    return stop.taken

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from aftercrash.contract import Action, Rule
@@ -30,6 +30,8 @@ class Failure(NamedTuple):
     """The wrong outcome, less the numbers and names that change when steps are removed."""
     expected: str
     got: str
+    stored: tuple[str, ...] = ()
+    """After a wrong reply, what was wrong in the store too, in the form of `wrong`."""
 
     def key(self) -> tuple[str, str, tuple[str, ...]]:
         return self.property, self.action, self.wrong
@@ -67,6 +69,15 @@ class Sighting(NamedTuple):
 
     def length(self) -> int:
         return sum(event.phase != "setup" for event in self.events)
+
+    def kind(self) -> Hashable:
+        """All that a known finding is matched on."""
+        return self.failure.key(), self.failure.stored, self.faults
+
+    def route(self) -> Hashable:
+        """Its failure and its steps, less the points of its faults."""
+        setup, steps = self.trace
+        return self.failure.key(), setup, *((action, fault and fault.kind) for action, fault in steps)
 
 
 def mismatch(

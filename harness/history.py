@@ -6,6 +6,7 @@ from typing import Any
 
 from aftercrash.contract import Action
 from aftercrash.finding import Event, Failure, Sighting
+from aftercrash.masking import masked
 from aftercrash.tally import Tally, digest
 from aftercrash.trace import REPLY, Fault, Step, Trace
 
@@ -13,8 +14,10 @@ from aftercrash.trace import REPLY, Fault, Step, Trace
 class History:
     """Its fields are replaced and never changed in place, so that a shallow copy is a snapshot."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.tally = tally
+    def __init__(self, tally: Tally, dsn: str | None) -> None:
+        self.tally, self._dsn = tally, dsn
+        self.view: Any = None
+        """The last readback."""
         self.phase = "setup"
         self.trace = Trace((), ())
         """The steps that did run, with the faults that did fire."""
@@ -27,9 +30,15 @@ class History:
         self._subject: tuple[Any, Action] | None = None
 
     def sighting(self, failure: Failure) -> Sighting:
-        return Sighting(
-            self.trace, failure, tuple(sorted(self.faults)), self.events, self.shortcut, self.idle
-        )
+        failure, faults = Failure(*masked(tuple(failure), self._dsn)), tuple(sorted(self.faults))
+        return Sighting(self.trace, failure, faults, self.shown(), self.shortcut, self.idle)
+
+    def shown(self) -> tuple[Event, ...]:
+        return tuple(each._replace(result=masked(each.result, self._dsn)) for each in self.events)
+
+    def observed(self) -> tuple[Any, Any]:
+        """The last reply and readback."""
+        return masked(self.events[-1].result, self._dsn), masked(self.view, self._dsn)
 
     def _record(self, step: Step) -> None:
         self.tally.counts["steps"] += 1

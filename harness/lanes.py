@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.job import Job
+from aftercrash.masking import masked
 from aftercrash.rig import Rig
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ class Lane:
         except Exception as error:
             with suppress(Exception):
                 self.close()
-            raise _explained(error) from None
+            explained = _explained(error)
+            raise type(explained)(masked(str(explained), task.job.dsn)) from None
 
     def close(self) -> None:
         server, self._server = self._server, None

@@ -142,6 +142,12 @@ class Oracle:
         self._keep(Candidate(each.state, each.flights) for each in (*survivors, *ahead))
         return frozenset.intersection(*(each.marks for each in survivors))
 
+    def misfit(self, view: Any) -> tuple[str, ...]:
+        """How a readback differs from the nearest state before, within or after the calls in flight."""
+        views = [self.model.view(state) for state in dict.fromkeys(each.state for each in self._closure())]
+        found = [list(differences(each, view, whole=True)) for each in views]
+        return mismatch(SERIAL, "", "stored", found, view, self.model.interchangeable).wrong
+
     def _ended(self, call: int) -> Iterator[tuple[Candidate, Done]]:
         for each in self._closure():
             for flight in each.flights:

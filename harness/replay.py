@@ -34,8 +34,8 @@ def play(rig: Rig, trace: Trace, empty: bool = True) -> Replay:
                 missed = index
         execution.finish()
     except Violated as violated:
-        return Replay(execution.sighting(violated.failure), execution.events)
-    return Replay(None, execution.events, missed)
+        return Replay(execution.sighting(violated.failure), execution.shown())
+    return Replay(None, execution.shown(), missed)
 
 
 def replay(rig: Rig, trace: Trace, empty: bool = True, since: int = 0) -> Replay:

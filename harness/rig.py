@@ -108,7 +108,9 @@ class Rig:
             if ends:
                 self.end(execution)
         except Violated as violated:
-            self.tally.sight(execution.sighting(violated.failure))
+            self.tally.sight(sighting := execution.sighting(violated.failure))
+            if self.job.search.observe:
+                self.tally.failed.setdefault(sighting.route(), sighting)
             self.tally.counts.update(["traces", "traces cut short"])
             usual = (execution.step_began - self._began) / max(1, self.tally.counts["steps"])
             stalled = time.monotonic() - execution.step_began > max(STALL, 30 * usual)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, field, fields
 from hashlib import blake2b
 from typing import Any
@@ -30,6 +31,8 @@ class Tally:
     sightings: list[Sighting] = field(default_factory=list)
     observed: dict[Any, Any] = field(default_factory=dict)
     """The last reply and readback of each fault-free trace of the plan, when they are asked for."""
+    failed: dict[Hashable, Sighting] = field(default_factory=dict)
+    """Then too, a sighting for each route that failed."""
 
     def add(self, other: Tally) -> None:
         for name in (each.name for each in fields(self)):
@@ -39,9 +42,8 @@ class Tally:
             self.sight(sighting)
 
     def sight(self, sighting: Sighting) -> None:
-        """Keep the shortest sighting of each failure under each set of faults."""
-        kind = (sighting.failure.key(), sighting.faults)
-        same = [each for each in self.sightings if (each.failure.key(), each.faults) == kind]
+        """Keep the shortest sighting of each kind."""
+        same = [each for each in self.sightings if each.kind() == sighting.kind()]
         others = [each for each in self.sightings if each not in same]
         self.sightings = [*others, min([*same, sighting], key=order)]
 

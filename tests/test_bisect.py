@@ -84,6 +84,17 @@ def test_the_ends_are_checked(till, good, bad, message):
     assert ran.code == 2 and message in ran.text
 
 
+def test_a_record_vouches_for_no_other_failure(till):
+    history(till, [], [GENEROUS])
+    other = signature(wrong=["reply.ok is absent"])
+    till.trace("other.json", step("refund"), failure=other, summary="Another defect.", good=["1.0"])
+    ran = till("bisect", "other.json", "--good", "c0", "--bad", "c1")
+    assert ran.code == 2 and "in a way that it does not record" in ran.text
+    assert till("replay", "other.json", "--export").code == 1
+    page = Path("out/other.md").read_text()
+    assert "Another defect" not in page and "Does not fail" not in page
+
+
 def test_shrink_keeps_the_record_and_a_cut_off_one_says_so(till):
     steps = [step("sell", "jam"), step("sell"), step("refund"), step("refund")]
     words = ("shrink", till.trace("long.json", *steps, status="open", summary="Free money."))

@@ -58,6 +58,28 @@ def test_a_new_cause_does_not_hide_behind_an_old_finding_with_the_same_failure(t
     assert changes(till.report()) >= {(REFUSED, "unchanged"), (REFUSED, "introduced")}
 
 
+def test_a_crash_that_tears_more_steps_than_before_is_introduced(till):
+    first_only = (TORN[0], '        if len(books["sold"]) == 1:\n    ' + TORN[1])
+    assert till("compare", "--base", till.copy("a", first_only), "--head", till.copy("b", TORN)).code == 1
+    assert changes(till.report()) == {(WHOLE, "unchanged"), (WHOLE, "introduced")}
+
+
+def test_each_side_imports_the_modules_beside_its_own_package(till):
+    priced = [("import json, os", "import json, os, prices"), ('"] += 1', '"] += prices.ONE')]
+    for folder, price in (("a", 1), (".", 2)):
+        till.copy(folder, *priced)
+        Path(folder, "prices.py").write_text(f"ONE = {price}")
+    assert till("compare", "--base", "./a", "--head", ".", "--faults", "none").code == 1
+
+
+def test_one_changed_code_does_not_stand_for_another(till):
+    base = till.copy("a", ('{"ok": False}', '{"ok": False, "error": "absent"}'))
+    head = till.copy("b", ('{"ok": False}', '{"ok": False, "error": "oops" if books["sold"] else "unsold"}'))
+    till("compare", "--base", base, "--head", head, "--faults", "none", "--out", "out")
+    listed = till.report()["results"][0]["comparison"]["changes"]
+    assert sorted({each["id"]: each["head"] for each in listed}.values()) == ["oops", "unsold"]
+
+
 def test_a_defect_that_only_moved_to_another_point_is_unchanged(till):
     extra = (
         '    books = load(folder)\n    if item not in books["sold"]:\n        books',

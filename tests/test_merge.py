@@ -33,7 +33,16 @@ def test_merged_shards_equal_one_run_and_a_missing_one_is_inconclusive(till):
     assert till.report()["results"][0]["exhaustive"][0]["complete"] == 0
     assert {each["status"] for each in till.report()["claims"]} == {"not qualified"}
 
-    till("run", "--shard", "2/3", "--seed", "2", "--out", "parts/2")
+    for other in (("--seed", "2"), ("--faults", "none")):
+        till("run", "--shard", "2/3", *other, "--out", "parts/2")
+        assert till("merge", "parts").code == 3
+
+
+def test_shards_of_two_versions_of_a_suite_do_not_merge(till):
+    till("run", "--shard", "1/2", "--out", "parts/1")
+    till.suite(("depth=(2, 2, 2)", "depth=(1, 1, 1)"))
+    Path("suite.py").rename("shallow.py")
+    till("run", "shallow.py", "--shard", "2/2", "--out", "parts/2")
     assert till("merge", "parts").code == 3
 
 

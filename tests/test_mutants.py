@@ -26,6 +26,13 @@ def test_a_finding_that_the_clean_target_has_too_catches_nothing(till):
     assert till.report()["mutants"][1]["finding"]["property"] == WHOLE
 
 
+def test_a_mutant_that_only_moves_the_clean_targets_defect_is_not_caught(till):
+    first = '    if item not in books["sold"]:\n        books'
+    till.copy(".", TORN, (first, f"    save(folder, books)\n{first}"))
+    till.suite(mutants=[("one write fewer", (f"    save(folder, books)\n{first}", first), WHOLE)])
+    assert till("mutants", "--out", "out").code == 1 and outcomes(till) == {"one write fewer": "missed"}
+
+
 def test_a_mutant_that_does_not_apply_or_load_is_an_error(till):
     late = """try:
             import nothing

@@ -12,6 +12,7 @@ from aftercrash.search.plan import plan
     [
         ("idle", "crash", "the readback never changed"),
         ("constant-reader", "crash", "the readback never changed"),
+        ("cached-reader", "crash", "the readback never changed"),
         ("outside", "crash", "outside the watched folder"),
         ("real-clock", "lease-expiry", "clock did not move"),
         ("raises", "crash", "the driver's add raised"),
@@ -67,6 +68,14 @@ def test_a_known_finding_hides_only_itself():
     )
 
 
+def test_damage_to_the_store_does_not_hide_behind_a_known_wrong_reply():
+    known = {"lie": search("lies", "").findings[0].counterexample}
+    assert [each.known for each in search("lies", "", known=known).findings] == [True]
+    result = search("lies-and-loses", "", known=known)
+    assert result.verdict == "violation"
+    assert result.findings[0].got.endswith("that reply is known, but not: stored.total too low")
+
+
 @pytest.mark.parametrize(
     ("flaw", "got"), [("hangs", "no answer in 1 s"), ("forks", "more than 300 processes")]
 )
@@ -81,8 +90,5 @@ def test_a_target_that_floods_its_output_still_runs():
     assert search("floods", "lost-response", kinds=("random",)).verdict == "pass"
 
 
-def test_a_seed_decides_the_plan_and_shards_divide_it():
-    whole = plan(job("sound", seed=5))
-    assert whole == plan(job("sound", seed=5)) != plan(job("sound", seed=6))
-    shards = [unit for index in (1, 2) for unit in plan(job("sound", seed=5, shard=(index, 2)))]
-    assert sorted(shards, key=repr) == sorted(whole, key=repr)
+def test_a_seed_decides_the_plan():
+    assert plan(job("sound", seed=5)) == plan(job("sound", seed=5)) != plan(job("sound", seed=6))

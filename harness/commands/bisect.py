@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from aftercrash import counterexample, jobs, targets
 from aftercrash.commands.replay import job_for, replayed
-from aftercrash.contrast import Answer, Suspect, probe
+from aftercrash.contrast import Answer, Suspect, probe, sighting_of
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.job import Job
 from aftercrash.lanes import Lane, Task, say
@@ -44,8 +44,14 @@ def bisect(
             raise Unavailable(f"--bad {bad_job.installed.spec} can't be judged: {result.gaps()[0]}")
         if not result.findings:
             raise HarnessError(*result.errors or [f"{file} does not fail on --bad {bad_job.installed.spec}"])
-        suspect = Suspect.of(result.findings[0])
-        draw([result.findings[0].property, f"  bad      {revisions[-1 if rising else 0].name}"])
+        finding = result.findings[0]
+        if not saved.is_about(sighting_of(finding).failure):
+            raise HarnessError(
+                f"on --bad {bad_job.installed.spec}, {file} fails in a way that it does not record "
+                f"({finding.property}: got {finding.got}). To bisect that, remove the file's `failure` and `also`"
+            )
+        suspect = Suspect.of(finding)
+        draw([finding.property, f"  bad      {revisions[-1 if rising else 0].name}"])
 
         def is_bad(revision: Revision) -> bool | None:
             has, why = _try(lane, bad_job, revision.spec, suspect)

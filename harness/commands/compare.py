@@ -13,7 +13,7 @@ from aftercrash import behaviour, catalog, contrast, jobs, targets
 from aftercrash.commands.run import DEFAULT_OUT
 from aftercrash.engine import Run, progress
 from aftercrash.errors import HarnessError
-from aftercrash.job import Job
+from aftercrash.job import Job, Search
 from aftercrash.lanes import Pool, say
 from aftercrash.report import comparison, lines
 from aftercrash.report.files import failure_name, save_findings, save_report
@@ -100,7 +100,9 @@ def compare(
             _show(pair.result, out)
             if fail_fast and not cut and comparison.introduced(pair.result):
                 cut = "stopped at the first introduced finding"
-    report.stale = _stale(accepted, report.results, settings)
+    # A narrowed search can't tell that a change is gone.
+    if all((job.search.faults, job.search.kinds) == (None, Search.kinds) for job in selection.jobs):
+        report.stale = _stale(accepted, report.results, settings)
     report.decide()
     if out or any(finding.file for result in report.results for finding in result.findings):
         save_report(out or DEFAULT_OUT, report)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from aftercrash import counterexample
 from aftercrash.commands.run import DEFAULT_OUT
+from aftercrash.contrast import sighting_of
 from aftercrash.report import upstream
 from aftercrash.report.schema import Report
 from aftercrash.report.terminal import draw
@@ -17,7 +18,10 @@ def export_findings(files: Sequence[Path], report: Report, out: Path | None) -> 
     for file, result in zip(files, report.results, strict=True):
         for finding in result.findings:
             page = (out or DEFAULT_OUT) / f"{file.stem}.md"
-            counterexample.write(page, upstream.render(result, finding, counterexample.read(file), file.name))
+            saved = counterexample.read(file)
+            if not saved.is_about(sighting_of(finding).failure):
+                saved = finding.counterexample
+            counterexample.write(page, upstream.render(result, finding, saved, file.name))
             draw([f"wrote {page}"])
         if not result.findings:
             draw([f"{file} did not fail, so it is not exported"])

@@ -53,6 +53,10 @@ def merge(reports: Sequence[Report]) -> Report:
             merged.unexercised[scenario] = [
                 each for each in merged.unexercised.get(scenario, names) if each in names
             ]
+    merged.mutants = _once(
+        merged.mutants,
+        lambda each: (each.scenario, each.backend, each.name, each.target.digest, each.outcome),
+    )
     compared = [each for each in reports if any(result.comparison for result in each.results)]
     for name in dict.fromkeys(name for report in compared for name in report.stale):
         scenario = name.rpartition("/")[0]
@@ -66,7 +70,7 @@ def merge(reports: Sequence[Report]) -> Report:
 def _run_of(result: Result) -> Hashable:
     """Shards belong together only if all of this is the same, since it decides their units."""
     base = result.comparison and _run_of(result.comparison.base)
-    options = (result.profile, result.seed, result.shard[1], *result.search)
+    options = (result.profile, result.seed, result.shard[1], result.plan, *result.search)
     return result.scenario, result.backend, result.target.version, result.target.digest, options, base
 
 
@@ -80,7 +84,7 @@ def _joined(shards: list[Result]) -> Result:
         )
     if count == 1:
         return whole
-    whole.shard, whole.digests = (1, 1), {}
+    whole.shard, whole.plan, whole.digests = (1, 1), "", {}
     _add_counts(whole, shards)
     whole.errors = _once(error for each in shards for error in each.errors)
     whole.shortfalls = _once(note for each in shards for note in each.shortfalls)
@@ -88,10 +92,8 @@ def _joined(shards: list[Result]) -> Result:
         number for number in range(1, min(count, len(shards) + MOST_NAMED) + 1) if number not in numbers
     ]
     whole.shortfalls += [
-        f"shard {number}/{count} is missing, or ran another target or options" for number in missing
+        f"shard {number}/{count} is missing, or ran another target, suite or options" for number in missing
     ]
-    if len({tuple(each.faults_fired) for each in shards if each.traces}) > 1:
-        whole.shortfalls.append("the shards ran under different faults")
     for depth in whole.exhaustive:
         depth.complete = (
             0

@@ -45,9 +45,7 @@ def shrink(
         finding: Finding = lane.do(Task(job, _reduce, (saved, math.inf if budget is None else budget)))
     new = {name: getattr(finding.counterexample, name) for name in ("backend", "failure", "setup", "steps")}
     new["bad"] = saved.bad or finding.counterexample.bad
-    # A record of one defect must not come to vouch for another.
-    keys = saved.failure_keys()
-    same = not keys or sighting_of(finding).failure.key() in keys
+    same = saved.is_about(sighting_of(finding).failure)
     shrunk = saved.model_copy(update=new) if same else finding.counterexample
     written = out / save_trace(out, shrunk, f"{file.stem}-shrunk")
     draw(text.finding_lines(blank_result(job), finding, replay_command(job, written, settings)))

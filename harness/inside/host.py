@@ -102,7 +102,7 @@ class Worker:
 
 def prepare(orders: dict[str, Any]) -> Worker:
     file = Path(orders["driver"])
-    sys.path[:] = [*filter(None, sys.path), str(file.parent)]
+    sys.path[:] = filter(None, [*sys.path, orders["beside"], str(file.parent)])
     fields = {key: Path(value) if key in orders["paths"] else value for key, value in orders["ctx"].items()}
     ctx = load(Path(__file__).with_name("context.py"), "_harness").Context(**fields)
     driver_class = getattr(load(file, "_adapter"), orders["class"])

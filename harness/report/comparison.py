@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from aftercrash.report.schema import Change, Finding, Result, TargetInfo, Verdict, worst
+from aftercrash.report.text import one_line
 
 QUIET = ("known", "unchanged", "accepted", "fixed")
 """The labels of findings that need no one's attention."""
@@ -87,7 +88,7 @@ def change_lines(changes: Iterable[Change]) -> Iterator[str]:
         yield f"  changed: {'; '.join(trace)}"
         for each in group:
             note = f"accepted: {each.accepted}" if each.accepted else each.id
-            yield f"    {each.path}: {each.base} → {each.head}  [{note}]"
+            yield one_line(f"    {each.path}: {each.base} → {each.head}  [{note}]")
 
 
 def comparison_lines(result: Result) -> Iterator[str]:

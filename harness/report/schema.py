@@ -172,6 +172,8 @@ class Result(BaseModel):
     not_qualified: dict[str, str] = {}
     milestones: list[str] = []
     search: list[str] = []
+    plan: str = ""
+    """In a shard, a digest of the faults and of every shard's units."""
     digests: dict[str, list[str]] = {}
     """In a shard, its crash states and outcomes, so that `merge` counts each once."""
     comparison: Comparison | None = None

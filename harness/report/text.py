@@ -41,7 +41,7 @@ def timeline(lines: Sequence[Line], expected: str = "", got: str = "") -> Iterat
             yield head
             head = ""
         for result in results:
-            yield f"{head:{actor + width + 7}}  {_one_line(result)}".rstrip()
+            yield f"{head:{actor + width + 7}}  {one_line(result)}".rstrip()
             head = ""
 
 
@@ -118,5 +118,5 @@ def _shortened(text: str) -> str:
     return text if len(text) <= WIDEST_RESULT else f"{text[: WIDEST_RESULT - 1]}…"
 
 
-def _one_line(text: str) -> str:
+def one_line(text: str) -> str:
     return text.replace("\n", "\\n")

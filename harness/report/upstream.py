@@ -36,8 +36,8 @@ def _parts(result: Result, finding: Finding, saved: Counterexample, file_name: s
     facts = [f"Seen with the {code(result.backend)} backend."]
     if bad := [each for each in saved.bad if each != "0"]:
         facts.append(f"Fails on {prose(', '.join(bad))}.")
-    if saved.good:
-        facts.append(f"Does not fail on {prose(', '.join(saved.good))}.")
+    if good := [each for each in saved.good if each != target.version]:
+        facts.append(f"Does not fail on {prose(', '.join(good))}.")
     if saved.credit:
         facts.append(f"Earlier report: {code(saved.credit)}.")
     yield " ".join(facts)
@@ -52,7 +52,7 @@ def _parts(result: Result, finding: Finding, saved: Counterexample, file_name: s
     yield f"**Expected:** {code(finding.expected)}"
     yield f"**Got:** {code(finding.got)}"
     if result.supplies:
-        yield "The package is unmodified. In production's place the test supplies:"
+        yield "The test changes none of the package's files. In production's place it supplies:"
         yield "\n".join(f"- {prose(each)}" for each in result.supplies)
     yield "## To repeat it"
     yield f"With aftercrash installed, save the trace below as {code(file_name)} and run:"

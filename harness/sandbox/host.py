@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import json
 import os
-import re
 import socket
 from dataclasses import asdict
 from pathlib import Path
@@ -23,12 +22,6 @@ from aftercrash.targets import Installed
 
 LONGEST_REPLY = 16 << 20
 INHERITED = ("LD_LIBRARY_PATH",)
-PASSWORD = re.compile(rb'(postgres[+\w]{0,20}://[^:/@\s"]{0,64}:)[^@\s"]+(?=@)|(password=)[^\s"\\]+')
-
-
-def scrubbed(data: bytes) -> bytes:
-    """A target's words, less the database password, which it knows and may put in an error."""
-    return PASSWORD.sub(rb"\1\2***", data)
 
 
 class Call:
@@ -78,7 +71,7 @@ class Worker:
             self.close()
             self._received = b'{"raised": "ProcessExit", "message": "the process ended in the call"}\n'
         if self.call and self._received.endswith(b"\n"):
-            answer = self.call.answer = json.loads(scrubbed(self._received))
+            answer = self.call.answer = json.loads(self._received)
             self.call, self._received = None, b""
             self.raised |= "raised" in answer
 
@@ -120,6 +113,7 @@ class Host:
             "driver": str(Path(inspect.getfile(driver) if isinstance(driver, type) else driver).resolve()),
             "class": driver.__name__ if isinstance(driver, type) else "Driver",
             "package": installed.package,
+            "beside": installed.beside,
             "ctx": fields,
             "paths": [name for name, value in fields.items() if isinstance(value, Path)],
             "seccomp": seccomp.SECCOMP,
@@ -131,7 +125,7 @@ class Host:
     def _booted(self, installed: Installed) -> None:
         self.loop.remove(self._control.fileno())
         try:
-            greeting = json.loads(scrubbed(self._control.recv(1 << 20)))
+            greeting = json.loads(self._control.recv(1 << 20))
         except (ValueError, ConnectionError):
             greeting = {"traceback": self.output.decode(errors="replace")}
         if "verbs" not in greeting:
@@ -169,4 +163,4 @@ class Host:
     def _keep_output(self, events: int) -> None:
         if not (data := os.read(self._printed, 1 << 16)):
             raise HarnessError("the guardian of the target's processes was killed")
-        self.output = scrubbed((self.output + data)[-4000:])[-2000:]
+        self.output = (self.output + data)[-2000:]

@@ -49,10 +49,8 @@ def plan(job: Job) -> list[Unit]:
         kinds += _random_units(job, verbs, random.getrandbits(32))
     # Each kind of unit comes early, so that a search that is cut short has tried a little of everything.
     units = [unit for row in zip_longest(*kinds) for unit in row if unit]
-    (index, shards), witnessed = job.search.shard, tuple(sorted(witnesses.required))
-    return [unit._replace(seed=random.getrandbits(32), witnessed=witnessed) for unit in units][
-        index - 1 :: shards
-    ]
+    witnessed = tuple(sorted(witnesses.required))
+    return [unit._replace(seed=random.getrandbits(32), witnessed=witnessed) for unit in units]
 
 
 def depths(job: Job) -> dict[str, int]:

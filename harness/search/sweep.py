@@ -50,6 +50,8 @@ class Sweep:
         self.faults, self.profile = rig.job.faults, rig.job.search.profile
         self.power = "power-loss" in self.faults
         self._trodden: set[Hashable] = set()
+        self._unwatched: list[tuple[Case, tuple[Step, ...]]] = []
+        """Faults that need no point, and so wait for the quicker generation."""
 
     def run(self) -> None:
         shots: list[Shot] = []
@@ -76,6 +78,8 @@ class Sweep:
         sample = self.random.sample(crashes, min(len(crashes), self.rig.job.effort.kills))
         real = {id(shot): self._really(shot) for shot in sample if not self.rig.out_of_time()}
         self.sandbox.watch(False)
+        while self._unwatched:
+            self._play(*self._unwatched.pop(0))
         judged, alike = {}, Counter[Hashable]()
         for shot in shots:
             place = (id(shot.before), shot.step.fault and shot.step.fault._replace(at=REPLY))
@@ -108,11 +112,7 @@ class Sweep:
     def _take(self, execution: Execution, case: Case, camera: Camera | None = None) -> None:
         execution.run(Step(case.action), camera)
         if self.rig.job.search.observe and not execution.missed:
-            event = execution.events[-1]
-            self.rig.tally.observed[case.start.name, (*case.prefix, case.action)] = (
-                event.result,
-                execution.view,
-            )
+            self.rig.tally.observed[case.start.name, (*case.prefix, case.action)] = execution.observed()
 
     def _record(self, case: Case) -> list[Shot]:
         if not (execution := self.rig.reach(_prefix(case), self.power)):
@@ -146,10 +146,10 @@ class Sweep:
         elif camera.passed and case.writes:
             faults = self._real_faults(case, camera.passed) if case.faulted else ()
             for steps in (*faults, *self._races(case, before, camera.passed)):
-                if self.rig.out_of_time():
-                    self._leave(case)
-                    break
-                self._play(_prefix(case), steps)
+                if Trace((), steps).needs_points():
+                    self._play(case, steps)
+                else:
+                    self._unwatched.append((case, steps))
         if case.faulted and most is not None and len(shots) > most:
             self._leave(case)
             self.rig.tally.counts["skipped points"] += len(shots) - most
@@ -191,8 +191,10 @@ class Sweep:
             hows = HOWS["io-error"] if point.kind == "write" else ("EIO",)
             yield from (Fault("io-error", point, how) for how in hows if every or how != "ENOSPC")
 
-    def _play(self, prefix: Trace, steps: tuple[Step, ...]) -> None:
-        if execution := self.rig.reach(prefix, Trace((), steps).has("power-loss")):
+    def _play(self, case: Case, steps: tuple[Step, ...]) -> None:
+        if self.rig.out_of_time():
+            self._leave(case)
+        elif execution := self.rig.reach(_prefix(case), Trace((), steps).has("power-loss")):
             with self.rig.judging(execution):
                 for step in steps:
                     execution.run(step)

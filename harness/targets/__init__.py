@@ -37,6 +37,8 @@ class Installed:
     """Where the package really is: a file if it is a single module, and "" if the adapter names no target."""
     bin_path: tuple[str, ...]
     """Folders to put first on the target's PATH."""
+    beside: str = ""
+    """The folder that its sources came from. Modules that stand there are its own, and not the suite's."""
 
 
 def install(target: Target | None, spec: str | None, say: Say) -> Installed:

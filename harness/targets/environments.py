@@ -40,6 +40,7 @@ class Copy(NamedTuple):
     version: str
     digest: str
     sys_path: tuple[str, ...] = ()
+    beside: str = ""
 
 
 def uv(failure: str, *args: str | Path, stdin: str | None = None) -> str:

@@ -105,7 +105,7 @@ def folder(target: Target, path: Path, shown: str, say: Say) -> Copy:
                 raise
             say(f"{shown} does not build, so its package is used as it stands: {error_line(str(error))}")
             return bare(target, package, shown, say)
-        return archive(target, wheel, shown, say)
+        return archive(target, wheel, shown, say)._replace(beside=str(package.parent if package else path))
     # A package may hold a module or a folder of its own name.
     if (path / "__init__.py").is_file() and not (
         package and package.is_dir() and path.name != target.package
@@ -135,7 +135,7 @@ def bare(target: Target, package: Path, shown: str, say: Say) -> Copy:
         except HarnessError:
             say(f"No release {version} installs, so {shown} gets the dependencies of {target.pin}")
             base = release(target, target.pin, say)
-    return environments.overlay(target, package, version or "0", base)
+    return environments.overlay(target, package, version or "0", base)._replace(beside=str(package.parent))
 
 
 def interpreter(target: Target, python: str, first: tuple[str, ...] = ()) -> Copy:

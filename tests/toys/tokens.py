@@ -9,6 +9,8 @@ import sys
 import time
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 from aftercrash import Action, Adapter, Effort, Model, Outcome, Rule, Scenario, Start
 
@@ -56,8 +58,10 @@ class Files:
                 fcntl.flock(lock, fcntl.LOCK_EX)
             stored = json.loads(self.file.read_text())
             if token in stored["tokens"] and self.flaw != "repeats":
+                if self.flaw == "lies-and-loses" and len(stored["tokens"]) > 1:
+                    self.save(json.dumps(stored | {"total": 0}).encode())
                 self.sync(self.ctx.store)
-                return {"ok": False}
+                return {"ok": self.flaw.startswith("lies")}
             self.save(
                 json.dumps({"tokens": [*stored["tokens"], token], "total": stored["total"] + 1}).encode()
             )
@@ -114,10 +118,14 @@ class Files:
         return time.time() if self.flaw == "real-clock" else self.ctx.now()
 
 
+cache_text = cache(Path.read_text)
+
+
 def read_file(store):
     if store.options["flaw"] == "constant-reader":
         return {"tokens": [], "total": 0}
-    return json.loads((store.path / "tokens.json").read_text())
+    read = cache_text if store.options["flaw"] == "cached-reader" else Path.read_text
+    return json.loads(read(store.path / "tokens.json"))
 
 
 class Postgres:
@@ -176,7 +184,7 @@ def toy(name, adapter, backend):
 
 
 FILE_FLAWS = """sound in-place no-file-sync no-folder-sync no-lock repeats swallows short-write idle constant-reader
-outside mmap real-clock hangs floods forks raises daemon flaky unreachable"""
+outside mmap real-clock hangs floods forks raises daemon flaky unreachable cached-reader lies lies-and-loses"""
 for flaw in FILE_FLAWS.split():
     patience = 1 if flaw == "hangs" else 60
     adapter = Adapter(
