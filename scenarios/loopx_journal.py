@@ -9,10 +9,9 @@ from aftercrash.scenario import BACKENDS
 
 
 def model(subject: Subject) -> Journal:
-    # From LoopX's docs/reference/authority-operation-replay.md.
-    return Journal(
-        repeat="refused" if subject.backend == "postgresql" else "replayed", unseen_revisions=False
-    )
+    # LoopX's docs/reference/authority-operation-replay.md ends the refusal of a repeat, but not on PostgreSQL.
+    replays = subject.backend != "postgresql" and subject.release.release >= (1, 2, 2)
+    return Journal(repeat="replayed" if replays else "refused", unseen_revisions=False)
 
 
 scenario = Scenario(
