@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aftercrash.adapter import Adapter
@@ -83,7 +84,7 @@ class Sandbox:
             self.close = stack.pop_all().close
 
     def _boot(self, installed: Installed, backend: str) -> None:
-        root, cache = self.host.guarded.folder, cache_dir() / "drivers"
+        root, cache = self.host.guarded.folder, Path(installed.cache or cache_dir() / "drivers")
         self.data = str(root / "data")
         store, world = root / "data/store", root / "data/world"
         for made in (store, world, cache):

@@ -39,6 +39,8 @@ class Installed:
     """Folders to put first on the target's PATH."""
     beside: str = ""
     """The folder that its sources came from. Modules that stand there are its own, and not the suite's."""
+    cache: str = ""
+    """Where the driver of a throw-away copy keeps what it derives, if not in the user's cache."""
 
 
 def install(target: Target | None, spec: str | None, say: Say) -> Installed:
@@ -84,7 +86,8 @@ def mutated(installed: Installed, mutant: Mutant, folder: Path) -> Installed:
         file.write_bytes(text.replace(old.encode(), new.encode()))
     files.borrow_bytecode(home, original)
     sys_path = (str(folder.resolve()), *installed.sys_path)
-    return replace(installed, digest=files.digest(home), sys_path=sys_path, package_dir=str(home))
+    changes = {"digest": files.digest(home), "package_dir": str(home), "cache": f"{sys_path[0]}/.cache"}
+    return replace(installed, sys_path=sys_path, **changes)
 
 
 def releases(target: Target) -> list[str]:
