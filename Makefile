@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 TREE := build/tree
 
-.PHONY: run test lint tree bench mutants deep track-record
+.PHONY: run test lint tree bench mutants deep soak track-record repeat
 
 run: $(READY)
 	$(BIN)/aftercrash run $(ARGS)
@@ -29,6 +29,12 @@ deep: $(READY)
 
 track-record: $(READY)
 	$(BIN)/python -m benchmarks.track_record $(ARGS)
+
+repeat: $(READY)
+	$(BIN)/python -m benchmarks.track_record --times 20 $(ARGS)
+
+soak: $(READY)
+	$(BIN)/python -m benchmarks.soak $(or $(ARGS),loopx --profile ci --out out)
 
 # The folders as they stand once installed: mypy and import-linter can't see through package-dir.
 tree: $(READY)

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from aftercrash import catalog, counterexample, options, settings
-from aftercrash.commands.replay import job_for, replayed
+from aftercrash.commands.replay import job_for, judge
 from aftercrash.counterexample import Counterexample
-from aftercrash.errors import HarnessError, Unavailable
-from aftercrash.lanes import Lane
+from aftercrash.lanes import Pool, Task
 from aftercrash.report.markdown import code, prose, table
 from aftercrash.report.schema import Result
+from aftercrash.rig import Rig
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/track-record.md"
@@ -74,26 +74,39 @@ def mismatch(saved: Counterexample, result: Result, bad: bool) -> str:
     return "" if bad and broken in recorded else f"it breaks {broken!r}"
 
 
-def replay_all(recorded: Mapping[Path, Counterexample]) -> Iterator[tuple[Check, str]]:
+def problems(rig: Rig, saved: Counterexample, bad: bool, times: int) -> list[str]:
+    """Each way in which a replay, on fresh processes and an empty store, differed from the record."""
+    found = []
+    for _ in range(times):
+        rig.sandbox.kill()
+        found.append(mismatch(saved, judge(rig, saved)[0], bad))
+    return [each for each in found if each]
+
+
+def replay_all(recorded: Mapping[Path, Counterexample], times: int) -> Iterator[tuple[Check, str]]:
+    """With `times` above 1, only the last bad release is run, and that often."""
     checks = sorted(
         Check(saved.scenario, release, saved.backend, file, release in saved.bad)
         for file, saved in recorded.items()
-        for release in (*saved.bad, *saved.good)
+        for release in (saved.bad[-1:] if times > 1 else (*saved.bad, *saved.good))
     )
-    project = settings.load(ROOT)
-    with options.machine(None, None), Lane() as lane:
-        for check in checks:
-            saved = recorded[check.file]
-            try:
-                job = job_for(saved, project, None, spec(saved, check.release), None, None)
-                yield check, mismatch(saved, replayed(lane, job, saved)[0], check.bad)
-            except (HarnessError, Unavailable) as error:
-                yield check, f"not judged: {error}"
+    project, tasks = settings.load(ROOT), []
+    for check in checks:
+        saved = recorded[check.file]
+        job = job_for(saved, project, None, spec(saved, check.release), None, None)
+        tasks.append(Task(job, problems, (saved, check.bad, times)))
+    with options.machine(None, None), Pool(options.lanes(None)) as pool:
+        for check, found in zip(checks, pool.map(tasks), strict=True):
+            if isinstance(found, list):
+                yield check, f"{found[0]}, {len(found)} times of {times}" if found else ""
+            else:
+                yield check, f"not judged: {found}"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", metavar="TEXT", help="check only the files whose name holds this")
+    parser.add_argument("--times", type=int, default=1, help="repeat each on its last bad release instead")
     parser.add_argument("--write", action="store_true", help="write the table, and replay nothing")
     given, recorded = parser.parse_args(), defects()
     if given.write:
@@ -102,19 +115,15 @@ def main() -> int:
     chosen = {
         file: each for file, each in recorded.items() if any(word in file.name for word in given.only or [""])
     }
-    if not chosen:
-        parser.error("no recorded defect has that in its name")
+    if not chosen or given.times < 1:
+        parser.error("that leaves nothing to replay")
     wrong: set[Path] = set()
-    for check, problem in replay_all(chosen):
+    for check, problem in replay_all(chosen, given.times):
         side = "bad " if check.bad else "good"
-        print(
-            f"{'WRONG' if problem else 'ok':5} {side} {check.release:8} {check.file.stem} {problem}".rstrip(),
-            flush=True,
-        )
+        print(f"{'WRONG' if problem else 'ok':5} {side} {check.release:8} {check.file.stem} {problem}".rstrip())
         wrong |= {check.file} if problem else set()
-    print(
-        f"{len(chosen) - len(wrong)} of {len(chosen)} defects are as recorded, on every release that they name"
-    )
+    how = f"{given.times} times of {given.times}" if given.times > 1 else "on every release that they name"
+    print(f"{len(chosen) - len(wrong)} of {len(chosen)} defects are as recorded, {how}")
     return 1 if wrong else 0
 
 
