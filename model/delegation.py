@@ -30,7 +30,7 @@ def _answer(state: State, op: Operation, rule: Rule) -> Outcomes:
     reply = {
         "ok": True,
         "status": op.status,
-        "use": _currency(state.usable(op.uses)) if op.uses else None,
+        "use": _use(state, op),
         "adoptions": [_currency(current) for current in uses.values()],
     }
     return [Outcome(state, reply, rule)]
@@ -38,6 +38,10 @@ def _answer(state: State, op: Operation, rule: Rule) -> Outcomes:
 
 def _currency(usable: bool) -> str:
     return "current" if usable else "unavailable"
+
+
+def _use(state: State, op: Operation) -> str | None:
+    return _currency(state.usable(op.uses)) if op.uses else None
 
 
 def _go(state: State, op: Operation, request: Action, step: str, rule: Rule = R.STEP) -> Outcomes:
@@ -195,7 +199,7 @@ class Delegations(Shown[State]):
         if op.status == "stopped" or op.stopping:
             return [Outcome(state, REFUSED, R.STAYS_STOPPED)]
         if op.status == "active":
-            rule = R.WRITTEN_BACK if op.writebacks else R.RESUME
+            rule = R.WRITTEN_BACK if op.writebacks else R.HOST_RAN if op.hosts else R.RESUME
             return _go(state, op, request.but(why=rule), "run", rule)
         return _answer(state, op, R.ONLY_REPAIR if op.status == "rejected" else R.SAME)
 
@@ -226,7 +230,8 @@ class Delegations(Shown[State]):
         if not op.stopping:
             return _go(state, op._replace(stopping=True), request, "stop")
         rule = R.STOP_HOST if op.hosts else R.STOP
-        return [Outcome(state.put(op._replace(status="stopped")), OK | {"phase": "settled"}, rule)]
+        reply = OK | {"phase": "settled"} | ({"host lives": False} if request.get("hung") else {})
+        return [Outcome(state.put(op._replace(status="stopped")), reply, rule)]
 
     def _adopt(self, state: State, request: Action) -> Outcomes:
         source, user = state.operation(request["op"]), state.operation(request["into"])
@@ -238,7 +243,7 @@ class Delegations(Shown[State]):
     # The worker's steps.
 
     def _hang(self, state: State, request: Action) -> Outcomes:
-        return _go(state, state.operation(request["op"])._replace(hosts=1), request, "stop")
+        return _go(state, state.operation(request["op"])._replace(hosts=1), request.but(hung=True), "stop")
 
     def _run(self, state: State, request: Action) -> Outcomes:
         op = state.operation(request["op"])
@@ -319,13 +324,16 @@ class Delegations(Shown[State]):
         return [Outcome(state._replace(advice="withdrawn"), OK | {"advice": "withdrawn"}, R.NEW_GOAL)]
 
     def _shown(self, state: State) -> tuple[dict[str, Any], Rule]:
-        def status(op: Operation) -> Any:
-            if op.status == "accepted" and state.task(op.task).amended:
-                return "unavailable"
-            return op.status if state.usable(op.uses) else ANY
+        def item(op: Operation) -> dict[str, Any]:
+            if op.status != "accepted":
+                # Whether work that has not ended is offered for resumption depends on real time.
+                return {"status": op.status, "resume": False if op.status == "stopped" else ANY}
+            if state.task(op.task).amended:
+                return {"status": "unavailable"}
+            return {"status": op.status, "resume": False, "use": _use(state, op)}
 
-        listed = [status(op) for op in state.operations]
-        rule = R.SEE_ACCEPTED if set(listed) <= {"accepted"} else R.SEE_HELD
+        listed = [item(op) for op in state.operations]
+        rule = R.SEE_ACCEPTED if all(each["status"] == "accepted" for each in listed) else R.SEE_HELD
         return dict.fromkeys(("cli", "mcp", "app"), listed), rule
 
     def view(self, state: State) -> Any:

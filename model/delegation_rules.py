@@ -28,6 +28,9 @@ SAME = Rule("an operation's id leads back to it, and runs nothing again", _DOC)
 CONFLICT = Rule("another brief under the same id is refused", _DOC)
 READ = Rule("reading an operation changes nothing", _DOC)
 RESUME = Rule("an operation that lost its worker can be resumed", _DOC, claim="recovery progress")
+HOST_RAN = Rule(
+    "an operation that lost its worker after its host began can be resumed", _DOC, claim="recovery progress"
+)
 WRITTEN_BACK = Rule(
     "an operation that lost its worker after its writeback is accepted", _DOC, claim="recovery progress"
 )
@@ -48,7 +51,9 @@ TOO_LATE = Rule("a stop changes nothing that has ended", _DOC)
 STAYS_STOPPED = Rule("stopped work is not resumed", _DOC)
 NOT_OWNER = Rule("a takeover needs the task's ownership", RECOVERY_RFC)
 TAKEOVER = Rule("a new owner can take over failed or stopped work", RECOVERY_RFC, claim="recovery progress")
-REPLACED = Rule("a member that was replaced gets nothing accepted", RECOVERY_RFC)
+REPLACED = Rule(
+    "a member that was replaced gets nothing accepted, but its Turn may spend", RECOVERY_RFC, left_open=True
+)
 
 # Sources.
 USES = Rule("work may use sources that are current", _DOC)

@@ -25,6 +25,8 @@ TRANSCRIPT = Rule("a result enters its original transcript once", _DOC, claim="r
 SEND = Rule("a result is sent to its original address, and read back", _DOC, claim="recovery progress")
 OFFLINE = Rule("a service that is down undoes nothing, and is tried again", _DOC)
 UNKNOWN = Rule("a send that was not read back stays visibly unknown, and is not repeated", _DOC)
+RAISED = Rule("a sender that raises after its send keeps its locator, and does not send again", _DOC)
+RAISED_AGAIN = Rule("a later readback that raises keeps the send unknown", _DOC)
 VERIFY = Rule("a later readback settles a send without another", _DOC, claim="recovery progress")
 UNVERIFIED = Rule("a send that can't be found ends as unverified, and is not repeated", _DOC)
 SUPERSEDE = Rule("a conclusion supersedes progress that was not sent", _DOC)
@@ -40,7 +42,7 @@ SEE_DELIVERED = shown("the result in its conversation")
 RULES = tuple(rule for rule in list(globals().values()) if isinstance(rule, Rule))
 
 PROGRESS, CONCLUSION, UPDATE = "progress", "conclusion", "update"
-SERVICES = ("up", "down", "unreadable", "no locator", "loses messages")
+SERVICES = ("up", "down", "unreadable", "no locator", "loses messages", "times out")
 UNSURE, GIVEN_UP = "verification_required", "explicit_unverified"
 ENDED = ("delivered", "superseded", GIVEN_UP)
 LONGEST_REST = 3600
@@ -154,13 +156,15 @@ class Pump:
     def read_back(self) -> Outcomes:
         if not self.result.located:
             return self.on(UNVERIFIED, GIVEN_UP)
-        return self.on(SEND, "delivered") if self.service == "up" else self.on(UNKNOWN, UNSURE, LONGEST_REST)
+        if self.service == "up":
+            return self.on(SEND, "delivered")
+        return self.on(RAISED if self.service == "times out" else UNKNOWN, UNSURE, LONGEST_REST)
 
     def verify(self) -> Outcomes:
         if not self.result.located or self.service == "loses messages":
             return self.on(UNVERIFIED, GIVEN_UP)
-        if self.service in ("down", "unreadable"):
-            return self.on(UNKNOWN, UNSURE, LONGEST_REST)
+        if self.service in ("down", "unreadable", "times out"):
+            return self.on(RAISED_AGAIN if self.service == "times out" else UNKNOWN, UNSURE, LONGEST_REST)
         return self.on(VERIFY, "delivered")
 
     def go(self, step: str, rule: Rule, result: Result | None = None, **notes: Any) -> Outcomes:
@@ -182,6 +186,7 @@ class Deliveries(Shown[State]):
     )
     leaves_out = (
         "attachments, requests between peers, and two pumps at once",
+        "a result that is ready before its question's receipt, and a transcript that can't be written",
         "the `source_session_v1` profile, which has a pump of its own",
     )
     rules = RULES

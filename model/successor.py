@@ -114,6 +114,16 @@ class State(NamedTuple):
             return RUN if left else ONCE
         return GATED if self.asked else UNAPPROVED if left[0].needs else NOT_YET
 
+    @property
+    def stranded(self) -> bool:
+        """A Todo has a requirement that no gate asks about, and no refusal that it is blocked by."""
+        asked = {gate.scope for gate in self.asked}
+        return any(
+            set(todo.needs) - asked - (todo.refused if todo.status == "blocked" else set())
+            for todo in self.todos
+            if todo.status in ("open", "blocked")
+        )
+
 
 Outcomes = list[Outcome[State]]
 
@@ -180,12 +190,16 @@ class Successors(Shown[State]):
             yield Action("lose_display")
 
     def bind(self, state: State, action: Action) -> Action | None:
+        if not state.display and action.verb in ("work", "wake", "look"):
+            # That file holds the goal's own words too, and no document promises a Turn without them.
+            return None
         if action.verb == "work":
             # A requirement with no gate earns a Turn to repair the record, which this host would misuse.
-            repairs = state.admission is UNAPPROVED and any(todo.status == "open" for todo in state.todos)
-            return None if repairs else action.but(turn=f"turn {state.calls + 1}")
+            return None if state.stranded else action.but(turn=f"turn {state.calls + 1}")
         if action.verb in ("decide", "drop"):
-            return action if any(gate.name == action["gate"] for gate in state.gates) else None
+            gate = next((each for each in state.gates if each.name == action["gate"]), None)
+            # A gate that names no Todo is closed by the agent that it holds up.
+            return gate and (action if gate.scope or action.verb == "drop" else action.but(by="a"))
         named = action.get("after") if action.verb == "plan" else action.get("todo")
         return None if isinstance(named, str) and not state.todo(named) else action
 
@@ -204,7 +218,8 @@ class Successors(Shown[State]):
     def _decide(self, state: State, request: Action) -> Outcomes:
         [gate], outcome = (each for each in state.gates if each.name == request["gate"]), request["outcome"]
         if gate.status != "open":
-            return _again(state, gate.status == outcome)
+            same = gate.status == outcome
+            return [Outcome(state, OK, SAME) if same else Outcome(state, REFUSED, CHANGED)]
         decided = gate._replace(status=outcome)
         state = state._replace(gates=tuple(decided if each == gate else each for each in state.gates))
         todo = state.todo(NEXT)
@@ -230,7 +245,8 @@ class Successors(Shown[State]):
         todo = state.todo(request["todo"])
         assert todo
         if todo.status == "done":
-            return _again(state, todo.completion == request)
+            # Another completion may be refused or ignored.
+            return [Outcome(state, OK, SAME) if todo.completion == request else Outcome(state, {}, CHANGED)]
         state = state.put(todo._replace(status="done", completion=request))
         if not request.get("successor"):
             return [Outcome(state, OK, FINISH)]
@@ -261,12 +277,18 @@ class Successors(Shown[State]):
     def _lose_display(self, state: State, request: Action) -> Outcomes:
         return [Outcome(state._replace(display=False), OK, DISPLAY)]
 
+    def _rebuild_display(self, state: State, request: Action) -> Outcomes:
+        return [Outcome(state._replace(display=True), OK, DISPLAY)]
+
     def _shown(self, state: State) -> tuple[dict[str, Any], Rule]:
         run, ready = state.runnable, state.ready
         statuses = [(todo.name, todo.status) for todo in state.todos]
         statuses += [(gate.name, gate.status) for gate in state.asked]
         resume = ANY if ready and ready.needs else ready and ready.name
         reply = surfaces(statuses, run and run.name, resume, [gate.name for gate in state.asked])
+        if state.stranded and not state.asked:
+            # Nothing else would tell anyone that this Todo can never run.
+            reply["cli"]["repair"] = reply["mcp"]["repair"] = True
         reply["app"]["resumable"] = [ready.name] if ready else []
         # The App's lane of executable work is not filtered by gates, which it shows beside it.
         if not any(todo.needs for todo in state.todos) and not state.asked:
@@ -304,6 +326,8 @@ class Successors(Shown[State]):
         return state._replace(now=state.now + seconds)
 
     def recover(self, state: State) -> Action | None:
+        if not state.display:
+            return Action("rebuild_display")
         if todo := state.runnable:
             return Action("finish", todo=FIRST) if todo.name == FIRST else Action("work")
         if state.ready and not state.ready.needs:
@@ -311,8 +335,3 @@ class Successors(Shown[State]):
         if waits := self.deadlines(state):
             return Action("clock", seconds=min(waits.values()))
         return self.last_look(state)
-
-
-def _again(state: State, same: bool) -> Outcomes:
-    """A terminal command that comes again is refused or ignored, unless it is an exact retry."""
-    return [Outcome(state, OK, SAME) if same else Outcome(state, {}, CHANGED)]

@@ -56,7 +56,15 @@ scenario = Scenario(
         after("a failure, taken over", WRONG, HAND_OVER, TAKE_OVER, plain=[REVALIDATE]),
         after("no worker", FIRST.but(launches=False), faulted=[STOP]),
         after("a stopped host", Action("interrupt", op=1), REJOIN, STOP, plain=[TAKE_OVER]),
-        after("a source withdrawn and restored", *CHAIN, *WITHDRAWN, *RESTORED, members=4, faulted=[ADOPT]),
+        after(
+            "a source withdrawn and restored",
+            *CHAIN,
+            *WITHDRAWN,
+            *RESTORED,
+            members=4,
+            plain=[start(4, 3)],
+            faulted=[ADOPT],
+        ),
         after("a shadow review", Action("advise"), plain=[Action("reword"), FIRST]),
         after("a review of a Goal instance", Action("advise", instance=True), plain=[Action("recreate")]),
         after("a slow check", FIRST, Action("slow_down")),
@@ -74,6 +82,7 @@ scenario = Scenario(
     not_qualified=surfaces_setup.NOT_QUALIFIED
     | {
         "delegation under hard_lease": "its supervisor starts fresh interpreters, which don't read the trace's clock",
+        "the offer to resume a delegation that lost its worker": "it comes after 15 seconds of real time",
         "the real observer": "it ships apart from LoopX and calls a model, so reviews are scripted",
         "Codex, DSH and cloud hosts": "they need a model",
     },

@@ -25,7 +25,13 @@ scenario = Scenario(
     starts=(
         Start("a quiet monitor", [SOFT, WATCH.but(due=600, expires=3000)], DEEP),
         Start("a selected monitor", [SOFT, WATCH, BEAT], DEEP, faulted=[CHANGE]),
-        Start("a second poll", [SOFT, WATCH, BEAT, POLL, Action("clock", seconds=CADENCE), BEAT], DEEP),
+        Start(
+            "a second poll",
+            [SOFT, WATCH, BEAT, POLL, Action("clock", seconds=CADENCE), BEAT],
+            DEEP,
+            # The first poll's hash again, with another meaning.
+            plain=[Action("repeat", material=True, successor="follow-up")],
+        ),
         # The lease is live for the poll, and has ended when a crashed poll is retried.
         Start("a lease about to end", [WATCH, Action("lease", ttl=5), BEAT], DEEP, faulted=[POLL]),
     ),

@@ -12,11 +12,12 @@ FIRST, NEXT = Action("plan", todo="first"), Action("plan", todo="next")
 GATE = Action("ask", gate="gate 1", scope="budget", todo="next")
 DEFERRED = NEXT.but(status="deferred", after="first")
 APPROVE = Action("decide", "user", gate="gate 1", outcome="approve")
+REJECT = APPROVE.but(outcome="reject")
 FINISH, WAKE = Action("finish", todo="first"), Action("wake")
 DEEP = (0, 0, 2)
 
 # A Turn ends most traces. The backends share LoopX's decisions, so only the cheapest tries every rule.
-FEW = Effort(witnesses=2, faulted=0, traces=0, explore=5000, images=6)
+FEW = Effort(witnesses=2, faulted=0, traces=0, explore=5000, images=5)
 
 scenario = Scenario(
     "loopx.successor",
@@ -26,7 +27,7 @@ scenario = Scenario(
     backends=("file", "sqlite", "postgresql"),
     faults=("crash", "lost-response", "lease-expiry"),
     starts=(
-        Start("a gate", [NEXT.but(needs=("budget",)), GATE], (0, 0, 3), faulted=[APPROVE]),
+        Start("a gate", [NEXT.but(needs=("budget",)), GATE], (0, 0, 3), faulted=[APPROVE, REJECT]),
         Start(
             "two gates",
             [NEXT.but(needs=("budget", "design")), GATE, GATE.but(gate="gate 2", scope="design")],

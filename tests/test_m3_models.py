@@ -107,6 +107,19 @@ def test_a_surface_that_hides_a_gate_is_refused():
     assert objection(model, state, LOOK, hidden) == successor.LOOKS[successor.GATED].name
 
 
+def test_a_todo_that_lost_its_gate_may_not_stay_quiet():
+    drop = Action("drop", gate="gate 1")
+    state, shown = play(SUCCESSOR, "a gate", drop, LOOK)[:2]
+    quiet = shown | {"cli": shown["cli"] | {"repair": None}}
+    assert objection(SUCCESSOR.model, state, LOOK, quiet) == successor.LOOKS[successor.UNAPPROVED].name
+
+
+def test_a_stop_that_leaves_its_host_alive_is_refused():
+    state, reply = play(DELEGATION, "two tasks").state, {"ok": True, "phase": "settled", "host lives": True}
+    stop = Action("interrupt", op=1)
+    assert objection(DELEGATION.model, state, stop, reply) == delegation_rules.STOP_HOST.name
+
+
 @pytest.mark.parametrize("stored", [{"successors": ["open", "open"]}, {"spends": 1}, {"receipts": [1, 1]}])
 def test_a_poll_has_one_successor_one_receipt_and_no_spend(stored):
     state = play(MONITOR, "a selected monitor").state

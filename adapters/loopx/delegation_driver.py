@@ -18,10 +18,10 @@ from .turn_records import lines
 if TYPE_CHECKING:
     from aftercrash import Context
 
-CONFIG, CHAT, SLOW = ".loopx/config/delegations.json", "lead", "slow"
+CONFIG, CHAT, SLOW, HOST_PID = ".loopx/config/delegations.json", "lead", "slow", "host.pid"
 RIGHT = turn_script.ANSWERS["right"] + "\n"
 
-_HANGS = 'echo "host $2" >> "$1"; exec sleep 600'
+_HANGS = 'echo $$ > "$3"; echo "host $2" >> "$1"; exec sleep 600'
 _CHECK = '[ ! -e "$2" ] || sleep 16; [ "$(tail -n 1 "$1")" = 4 ]'
 
 
@@ -77,9 +77,13 @@ class Driver(surfaces_driver.Driver):
         while worker.poll() is None and not lines(self.ctx.world / turn_script.LOG):
             time.sleep(0.05)
         stopped = self.stop(op)
+        if stopped.get("phase") != "settled":
+            # A stop that is still winding down asks to be repeated.
+            worker.wait()
+            stopped = self.stop(op)
+        lives = any(map(_lives, lines(self.ctx.world / HOST_PID)))
         worker.wait()
-        # A stop that is still winding down asks to be repeated.
-        return stopped if stopped.get("phase") == "settled" else self.stop(op)
+        return stopped | {"host lives": lives}
 
     def read(self, op: int) -> Reply:
         payload = self._delegation("read", op)
@@ -186,7 +190,8 @@ class Driver(surfaces_driver.Driver):
         if any(binding["id"] == operation(op) for binding in config["bindings"]):
             return
         if host == "hangs":
-            command = ["sh", "-c", _HANGS, "host", str(self.ctx.world / turn_script.LOG), operation(op)]
+            log, pid = (str(self.ctx.world / name) for name in (turn_script.LOG, HOST_PID))
+            command = ["sh", "-c", _HANGS, "host", log, operation(op), pid]
         else:
             command = turn_script.host(self.ctx.world, operation(op), file, "progress", host)
         binding = {
@@ -241,7 +246,7 @@ def _reply(payload: dict[str, Any]) -> Reply:
     return {
         "ok": True,
         "status": status(payload),
-        "use": (payload.get("current_use") or {}).get("state"),
+        "use": _use(payload),
         "adoptions": [adoption["state"] for adoption in payload.get("adoptions", ())],
         # An operation's error has no code. Its first words tell one cause from another.
         "error": " ".join(payload.get("error", "").split()[:6]) or None,
@@ -252,7 +257,22 @@ def _reply(payload: dict[str, Any]) -> Reply:
 def _listed(page: dict[str, Any]) -> Any:
     if "items" not in page:
         return page
-    return [status(item) for item in sorted(page["items"], key=lambda item: number_of(item["operation_id"]))]
+    items = sorted(page["items"], key=lambda item: number_of(item["operation_id"]))
+    return [
+        {"status": status(each), "resume": each["recovery_required"], "use": _use(each)} for each in items
+    ]
+
+
+def _use(payload: dict[str, Any]) -> Any:
+    return (payload.get("current_use") or {}).get("state")
+
+
+def _lives(pid: str) -> bool:
+    """A zombie has no command line."""
+    try:
+        return bool(Path("/proc", pid, "cmdline").read_bytes())
+    except OSError:
+        return False
 
 
 def _put(file: Path, text: str) -> Reply:

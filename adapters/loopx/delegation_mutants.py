@@ -37,6 +37,13 @@ MUTANTS = (
         "inputs=self.inputs(binding, operation_brief(self.service, row)))",
         "inputs=[])",
     ),
+    mutant(
+        "a list shows withdrawn sources as current",
+        R.SEE_HELD,
+        "control_plane/collaboration/delegation.ts",
+        "result.current_use = use;",
+        'result.current_use = {...use, state: "current"};',
+    ),
     mutant("a retried adoption is recorded again", R.ADOPT, _RESULTS, "if previous is None:", "if True:"),
     mutant(
         "a stale review keeps its doubt",

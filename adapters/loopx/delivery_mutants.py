@@ -38,6 +38,16 @@ MUTANTS = (
         '                    if not sent.get("external_write_performed"):\n',
     ),
     mutant(
+        "a sender's exception loses the record of its send",
+        R.RAISED,
+        _PUMP,
+        '                if current.get("status") == "verification_required" and current.get(\n'
+        '                    "attempt"\n                ) is not None:\n'
+        "                    error = _verification_exception_error(exc)\n"
+        "                    if error:\n                        _write(",
+        "                if False:\n                    if error:\n                        _write(",
+    ),
+    mutant(
         "a failed delivery is never tried again",
         R.SEND,
         _PUMP,

@@ -46,6 +46,7 @@ class Service:
         attempt = {"schema_version": "manager_return_delivery_attempt_v0", "provider": "lark"}
         locator = None if self.behaviour == "no locator" else f"om_{digest[:16]}"
         record({**attempt, "message_ref": locator, "intent_digest": key, "provider_receipt": key})
+        self._read_back()
         return {
             "reply_verified": self.behaviour == "up",
             "external_write_performed": True,
@@ -53,6 +54,7 @@ class Service:
         }
 
     def verify(self, route: Json, session: Json, turn: Json, text: str, attempt: Json) -> Json:
+        self._read_back()
         if self.behaviour in ("down", "unreadable"):
             return {"verification_performed": False, "reply_verified": False}
         kept = [] if self.behaviour == "loses messages" else [send["key"] for send in sends(self.world)]
@@ -63,3 +65,7 @@ class Service:
             "reply_verified": False,
             "blocker": "provider_message_missing",
         }
+
+    def _read_back(self) -> None:
+        if self.behaviour == "times out":
+            raise TimeoutError("the service did not answer")

@@ -35,6 +35,13 @@ MUTANTS = (
         "false",
     ),
     mutant(
+        "a retry is compared by its hash alone",
+        R.CONFLICT,
+        "control_plane/quota/monitor_poll_commit.ts",
+        "const observation: JsonObject = { ...request.observation };",
+        "const observation: JsonObject = { result_hash: request.observation.result_hash };",
+    ),
+    mutant(
         "a retried poll gets a second receipt",
         R.REPLAY,
         "control_plane/quota/monitor_poll_commit.ts",

@@ -28,8 +28,9 @@ class Driver(surfaces_driver.Driver):
         kind = {"role": "user", "task_class": "user_gate", "claimed_by": None}
         return self.create(gate, operation_id=gate.replace(" ", "-"), **kind, **link)
 
-    def decide(self, gate: str, outcome: str) -> Reply:
-        return self._change("complete", gate, role="user", decision_outcome=outcome, evidence="asked")
+    def decide(self, gate: str, outcome: str, by: str | None = None) -> Reply:
+        answer = {"decision_outcome": outcome, "evidence": "asked"}
+        return self._change("complete", gate, role="user", agent_id=by, **answer)
 
     def drop(self, gate: str) -> Reply:
         return self._change("supersede", gate, role="user", agent_id="a", reason="moot")
@@ -57,6 +58,10 @@ class Driver(surfaces_driver.Driver):
     def lose_display(self) -> Reply:
         (self.ctx.store / "project" / "STATE.md").unlink(missing_ok=True)
         return {"ok": True}
+
+    def rebuild_display(self) -> Reply:
+        revision = self.command("todo", "list")["authority_read"]["provider_revision"]
+        return done(self.command("todo", "project-markdown", provider_revision=revision, execute=True))
 
     def _change(self, verb: str, todo: str, **options: Any) -> Reply:
         if todo not in self.ctx.memo:

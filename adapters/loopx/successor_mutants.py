@@ -53,6 +53,13 @@ MUTANTS = (
     ),
     mutant("a later approval leaves its Todo blocked", R.UNBLOCK, _DECISION, 'updates.status = "open";', ""),
     mutant(
+        "a successor that has lost its gate stays quiet",
+        R.LOOKS[R.UNAPPROVED],
+        "control_plane/todos/decision_scope.py",
+        'TODO_DECISION_SCOPE_PROJECTION_REPAIR.value,\n        "blocked_action_scope": "todo_decision',
+        'QUOTA_SKIP.value,\n        "blocked_action_scope": "todo_decision',
+    ),
+    mutant(
         "the MCP server answers for another agent",
         R.LOOKS[R.RUN],
         "goal_mode_mcp.py",

@@ -113,11 +113,13 @@ def decision(packet: dict[str, Any]) -> Reply:
         return session.failure(packet)
     contract, selected = packet["interaction_contract"], packet.get("selected_todo")
     resumes = packet["effective_action"] == "successor_replan_required"
-    runs = packet["normal_delivery_allowed"] and not resumes
+    # Work that an open gate does not cover is offered as a fallback.
+    runs = (packet["normal_delivery_allowed"] or packet.get("scoped_user_gate_fallback")) and not resumes
     return {
         "run": title(selected) if selected and runs else None,
         "resume": title(selected) if selected and resumes else None,
         "ask": _titles(packet.get("user_todo_summary"), "gate_open_items"),
+        "repair": packet["effective_action"].endswith("_repair") or None,
         "needs the user": contract["user_channel"]["action_required"],
     }
 
