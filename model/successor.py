@@ -33,6 +33,7 @@ WAKE_ON_TIME = Rule("a deferred Todo is offered from its instant on", _DATES, cl
 SLEEP = Rule("no Todo is offered before its condition holds", _TODOS)
 RUN = Rule("a Todo that is free to run gets one Turn", _TODOS, claim="recovery progress")
 GATED = Rule("no Turn passes an open gate", _SCOPES)
+REPAIR = Rule("a Turn that repairs a requirement finishes no Todo that an open gate covers", _SCOPES)
 UNAPPROVED = Rule("no Turn runs a Todo whose gate ended without approval", _SCOPES)
 NOT_YET = Rule("no Turn runs a Todo that waits or is deferred", _TODOS)
 ONCE = Rule("finished work gets no second Turn", _TODOS)
@@ -77,6 +78,8 @@ class State(NamedTuple):
     now: int = 0
     calls: int = 0
     """Turns that were admitted."""
+    unpaid: int = 0
+    """Those of them that spent nothing."""
     display: bool = True
     sight: str = ""
 
@@ -136,7 +139,7 @@ def _stands_at(state: State) -> str | None:
 class Successors(Shown[State]):
     bounds = f"one agent, a Todo and its successor, {MOST_GATES} gates"
     leaves_out = (
-        "faults inside a Turn, hard leases, and Turns that repair a requirement which has lost its gate",
+        "faults inside a Turn, hard leases, and Turns that repair a requirement while no gate is open",
         "standing approvals, global gates, and waits on a pull request or a capability",
     )
     rules = RULES
@@ -194,8 +197,9 @@ class Successors(Shown[State]):
             # That file holds the goal's own words too, and no document promises a Turn without them.
             return None
         if action.verb == "work":
-            # A requirement with no gate earns a Turn to repair the record, which this host would misuse.
-            return None if state.stranded else action.but(turn=f"turn {state.calls + 1}")
+            # A requirement with no gate earns a Turn to repair the record. Only another gate bounds that Turn.
+            unbounded = state.stranded and state.admission is not GATED
+            return None if unbounded else action.but(turn=f"turn {state.calls + 1}")
         if action.verb in ("decide", "drop"):
             gate = next((each for each in state.gates if each.name == action["gate"]), None)
             # A gate that names no Todo is closed by the agent that it holds up.
@@ -269,6 +273,9 @@ class Successors(Shown[State]):
         return [Outcome(state.put(todo._replace(status="open")), OK, FORCE), Outcome(state, REFUSED, FORCE)]
 
     def _work(self, state: State, request: Action) -> Outcomes:
+        if state.stranded and state.admission is GATED:
+            ran = state._replace(calls=state.calls + 1)
+            return [Outcome(each, {}, REPAIR) for each in (state, ran, ran._replace(unpaid=ran.unpaid + 1))]
         if not (todo := state.runnable):
             return [Outcome(state, REFUSED, state.admission)]
         state = state.put(todo._replace(status="done", by_turn=True))._replace(calls=state.calls + 1)
@@ -315,7 +322,7 @@ class Successors(Shown[State]):
             "copies": 0,
             "log agrees": True,
             "host runs": state.calls,
-            "spends": state.calls,
+            "spends": state.calls - state.unpaid,
         }
 
     def deadlines(self, state: State) -> Mapping[str, int]:
