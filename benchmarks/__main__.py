@@ -15,6 +15,7 @@ BENCHMARKS: dict[str, Callable[[], Iterable[Row]]] = {
     "reduction": reduction.reduction,
     "settlement": settlement.settlement,
     "commands": commands.commands,
+    "wide": commands.wide,
     "query": logical_query.query,
     "guard": guard_speed.guard,
 }

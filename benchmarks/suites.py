@@ -50,7 +50,6 @@ class CappedPayments(Payments):
 
 
 def read(store: Store) -> Any:
-
     with store.sqlite("payments.db") as db:
         return contents(db)
 
