@@ -101,7 +101,9 @@ def _project(folder: Path, scale: int) -> dict[str, Callable[[], int]]:
         f"`mutants` that finds nothing, {steps}": cli(1, "mutants -j 1"),
         f"`replay`, {100 * scale:,} steps": cli(0, "replay long.json"),
         f"`shrink`, {3 * len(fillers) + 3} steps": cli(0, "shrink failing.json"),
-        f"`bisect`, {10 * scale} commits": cli(0, f"bisect failing.json --good HEAD~{10 * scale - 1} --bad HEAD"),
+        f"`bisect`, {10 * scale} commits": cli(
+            0, f"bisect failing.json --good HEAD~{10 * scale - 1} --bad HEAD"
+        ),
         f"`merge`, {10 * scale} shards": cli(0, "merge parts"),
         f"`check`, {50_000 * scale:,} transitions": cli(
             0, f"check loopx.ownership --depth 20 --transitions {50_000 * scale}"

@@ -120,7 +120,9 @@ def main() -> int:
     wrong: set[Path] = set()
     for check, problem in replay_all(chosen, given.times):
         side = "bad " if check.bad else "good"
-        print(f"{'WRONG' if problem else 'ok':5} {side} {check.release:8} {check.file.stem} {problem}".rstrip())
+        print(
+            f"{'WRONG' if problem else 'ok':5} {side} {check.release:8} {check.file.stem} {problem}".rstrip()
+        )
         wrong |= {check.file} if problem else set()
     how = f"{given.times} times of {given.times}" if given.times > 1 else "on every release that they name"
     print(f"{len(chosen) - len(wrong)} of {len(chosen)} defects are as recorded, {how}")

@@ -18,6 +18,13 @@ def test_mutants_are_caught_and_the_properties_left_over_are_named(till):
     assert {each["name"]: each["status"] for each in report["claims"]}["test sensitivity"] == "supported"
 
 
+def test_a_mutant_that_quick_misses_is_sought_in_the_profile_that_was_asked_for(till):
+    shallow = ("depth=(2, 2, 2)", "depth=(0, 2, 2)"), ("faulted=2", "faulted=0")
+    till.suite(*shallow, mutants=[("torn", TORN, WHOLE), ("generous", GENEROUS, REFUSED)])
+    assert till("mutants", "--profile", "ci", "--out", "out").code == 0
+    assert [each["profile"] for each in till.report()["mutants"]] == ["ci", "quick"]
+
+
 def test_a_finding_that_the_clean_target_has_too_catches_nothing(till):
     till.copy(".", GENEROUS)
     till.suite(mutants=[("harmless", HARMLESS, REFUSED), ("torn", TORN, WHOLE)])

@@ -6,7 +6,7 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,7 +23,7 @@ from aftercrash.report.schema import Finding, Planted, Report
 from aftercrash.report.summary import blank_result
 from aftercrash.report.terminal import draw, status
 from aftercrash.sandbox.guarded import Guarded
-from aftercrash.scenario import Mutant
+from aftercrash.scenario import PROFILES, Mutant
 from aftercrash.settings import Settings
 
 LOAD_ERROR = re.compile(
@@ -55,7 +55,15 @@ class Hunt:
                 if installed.digest == job.installed.digest:
                     raise HarnessError(f"the mutant {mutant.name} changes nothing")
                 search = replace(job.search, faults=tuple(mutant.faults)) if mutant.faults else job.search
-                self._search(job, replace(job, installed=installed, search=search), planted)
+                # Most mutants fall to the quick profile, long before a larger one has got to them.
+                for planted.profile in PROFILES[: PROFILES.index(search.profile) + 1]:
+                    mutated = replace(
+                        job, installed=installed, search=replace(search, profile=planted.profile)
+                    )
+                    with suppress(*[Unavailable] * (planted.profile != search.profile)):
+                        self._search(job, mutated, planted)
+                    if planted.finding:
+                        break
             except (HarnessError, Unavailable) as error:
                 planted.outcome = "error" if isinstance(error, HarnessError) else "inconclusive"
                 planted.note = str(error)
@@ -74,7 +82,7 @@ class Hunt:
                 has = self._on_clean(replace(job, installed=clean.installed), finding).has
                 if has is False:
                     _refuse_load_error(run, finding)
-                    planted.outcome, planted.finding = "caught", finding
+                    planted.outcome, planted.finding, planted.note = "caught", finding, ""
                     return
                 if not finding.known:
                     name = repr(finding.counterexample.failure)
@@ -170,7 +178,7 @@ def _lines(planted: Planted, whole: bool) -> Iterator[str]:
     yield lines.mutant_line(planted)
     if finding := planted.finding:
         declared = f" (declared: {planted.breaks})" * (planted.breaks != finding.property)
-        yield f"  {finding.property}{declared} · {finding.steps} steps"
+        yield f"  {finding.property}{declared} · {finding.steps} steps · {planted.profile}"
         if whole:
             yield from text.timeline(finding.timeline, finding.expected, finding.got)
     else:

@@ -114,6 +114,8 @@ class Planted(BaseModel):
     breaks: str
     outcome: Literal["caught", "missed", "error", "inconclusive"] = "inconclusive"
     seconds: float = 0
+    profile: str = ""
+    """The last that was searched."""
     note: str = ""
     finding: Finding | None = None
 
