@@ -86,8 +86,8 @@ def mutated(installed: Installed, mutant: Mutant, folder: Path) -> Installed:
         file.write_bytes(text.replace(old.encode(), new.encode()))
     files.borrow_bytecode(home, original)
     sys_path = (str(folder.resolve()), *installed.sys_path)
-    changes = {"digest": files.digest(home), "package_dir": str(home), "cache": f"{sys_path[0]}/.cache"}
-    return replace(installed, sys_path=sys_path, **changes)
+    moved = replace(installed, sys_path=sys_path, package_dir=str(home), cache=f"{sys_path[0]}/.cache")
+    return replace(moved, digest=files.digest(home))
 
 
 def releases(target: Target) -> list[str]:
