@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import math
 import multiprocessing
 import signal
@@ -100,7 +101,7 @@ def same_rig(one: Job | None, other: Job) -> bool:
 def _explained(error: Exception) -> HarnessError | Unavailable:
     if isinstance(error, HarnessError | Unavailable):
         return error
-    if isinstance(error, OSError) and error.errno == 28:
+    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
         return Unavailable(f"there is no room left for the run's files: {error}")
     if type(error).__module__.startswith("psycopg") and "OperationalError" in str(type(error).__mro__):
         return Unavailable(f"PostgreSQL stopped answering: {error}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
@@ -115,7 +116,6 @@ def download(spec: str, proof: str, say: Say, built_for: str | None = None) -> P
 
 def _install(spec: str, prefix: Path, downloads: Path, built_for: str | None) -> None:
     import asyncio
-    import shutil
 
     import rattler
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +13,7 @@ from aftercrash.guard.config import Config, Exemption
 from aftercrash.guard.rules import Problem, Rules
 from aftercrash.guard.scopes import Scope
 from aftercrash.guard.values import UNREADABLE, Values
+from aftercrash.uncollected import uncollected
 
 
 class Scan(NamedTuple):
@@ -25,19 +24,7 @@ class Scan(NamedTuple):
     excepted: int
 
 
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Every syntax tree stays in use, so the collector would spend a third of the time finding nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_no_collection()
+@uncollected()
 def scan(paths: Sequence[Path], root: Path, config: Config) -> Scan:
     """`root` is the folder that the settings' paths start from."""
     files = sorted({file for path in paths for file in _python_files(path, root, config.exclude)})

@@ -17,8 +17,6 @@ from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.postgres.cluster import verifier
 from aftercrash.postgres.rows import SESSION, Rows, Tables
 
-__all__ = ["Database", "Rows", "connect"]
-
 GRACE = 0.5
 PATIENCE = 20
 TARGETS_BACKENDS = """

@@ -6,15 +6,17 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import TYPE_CHECKING
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from aftercrash.cache import Say
 from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.inside.context import EPOCH
 from aftercrash.postgres import cleanup
+from aftercrash.postgres.cluster import Cluster
+from aftercrash.postgres.database import Database, connect
 from aftercrash.sandbox.guarded import Guarded
-
-if TYPE_CHECKING:
-    from aftercrash.postgres.database import Database
 
 IMAGE = "postgres:17"
 OLDEST = 14
@@ -43,8 +45,6 @@ class Server:
     """One worker's hold on a server. With no DSN it starts a private one."""
 
     def __init__(self, dsn: str | None, moving_clock: bool, say: Say) -> None:
-        from aftercrash.postgres.cluster import Cluster
-
         if dsn and moving_clock:
             raise Unavailable(
                 "this target reads PostgreSQL's clock, which can be moved only on a server that "
@@ -68,8 +68,6 @@ class Server:
             self._undo = undo.pop_all()
 
     def database(self) -> Database:
-        from aftercrash.postgres.database import Database
-
         self._created += 1
         self._databases = [each for each in self._databases if not each.closed]
         self._databases.append(Database(self._dsn, self._prefix, self._created, self.own))
@@ -95,9 +93,6 @@ class Server:
                 database.close()
 
     def _check_clock(self) -> None:
-        from aftercrash.inside.context import EPOCH
-        from aftercrash.postgres.database import connect
-
         with connect(self._dsn) as admin:
             for moment in (EPOCH + 1, EPOCH):
                 self.set_clock(moment)
@@ -107,11 +102,6 @@ class Server:
 
 def checked(dsn: str, say: Say) -> str:
     """A complete DSN for plain connections to the one server that `dsn` leads to."""
-    import psycopg
-    from psycopg.conninfo import conninfo_to_dict, make_conninfo
-
-    from aftercrash.postgres.database import connect
-
     try:
         given = conninfo_to_dict(dsn)
     except (psycopg.Error, ValueError):

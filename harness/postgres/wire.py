@@ -7,7 +7,6 @@ pipelined COMMIT at its Execute. The text only gives a point its name.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 
 KINDS = {b"Q": "query", b"E": "execute", b"S": "end", b"c": "copy"}
 FLUSH = b"H\0\0\0\4"
@@ -57,7 +56,9 @@ class Wire:
         if self._refusal_due:
             data, self._refusal_due = data[1:], False
         self._server += data
-        for tag, _ in _messages(self._server):
+        while message := _first(self._server, 1):
+            del self._server[: len(message)]
+            tag = message[:1]
             self._failed = tag == ERROR or (self._failed and tag != READY)
             self._copying = tag == COPY_IN or (self._copying and tag not in (ERROR, READY))
             if tag in self._awaited or tag == COPY_IN:
@@ -115,9 +116,3 @@ def _first(buffer: bytearray, tag_size: int) -> bytes:
     """The first message of a buffer, if all of it is there."""
     size = tag_size + max(4, int.from_bytes(buffer[tag_size : tag_size + 4]))
     return bytes(buffer[:size]) if len(buffer) >= size else b""
-
-
-def _messages(buffer: bytearray) -> Iterator[tuple[bytes, bytes]]:
-    while message := _first(buffer, 1):
-        del buffer[: len(message)]
-        yield message[:1], message[5:]

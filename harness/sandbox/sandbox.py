@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aftercrash.adapter import Adapter
+from aftercrash.cache import cache_dir
 from aftercrash.contract import Action
 from aftercrash.errors import HarnessError
 from aftercrash.inside.context import EPOCH, Context
@@ -27,10 +28,10 @@ from aftercrash.sandbox.points import WAL_INDEX, WORLD, Namer
 from aftercrash.sandbox.stop import Stop
 from aftercrash.sqlite_copies import Copies
 from aftercrash.store import Store
-from aftercrash.targets import Installed, cache_dir
+from aftercrash.targets import Installed
 
 if TYPE_CHECKING:
-    from aftercrash.postgres.database import Rows
+    from aftercrash.postgres.rows import Rows
     from aftercrash.postgres.server import Server
 
 TICK = 0.02

@@ -7,8 +7,9 @@ from typing import Any
 
 from aftercrash.contract import Action, Model, Transition
 from aftercrash.scenario import Start
-from aftercrash.search.space import LONGEST_ACTION, ends, origin, uncollected
+from aftercrash.search.space import LONGEST_ACTION, ends, origin
 from aftercrash.trace import CLOCK_MOVES, clock, seconds_of
+from aftercrash.uncollected import uncollected
 
 Node = tuple[Any, Action | None]
 """A state, and the request whose caller is still waiting to retry."""

@@ -11,8 +11,9 @@ from aftercrash.contract import Model
 from aftercrash.job import Job
 from aftercrash.scenario import PROFILES
 from aftercrash.search.cases import Case, Witnesses, every_case
-from aftercrash.search.space import uncollected, vet
+from aftercrash.search.space import vet
 from aftercrash.trace import Trace
+from aftercrash.uncollected import uncollected
 
 T = TypeVar("T")
 PLAIN_CASES, PLAIN_TRACES, HURT_TRACES = 160, 16, 8

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-import gc
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import Any, NamedTuple, cast
 
 from aftercrash.contract import Action, Model, Outcome
@@ -16,6 +14,7 @@ from aftercrash.scenario import Start
 from aftercrash.trace import CLOCK_MOVES, Trace, clock, seconds_of
 
 LONGEST_ACTION = 200
+VETTED = 400
 RESERVED = ("clock", "restart", "setup", "preload", "close")
 
 
@@ -26,18 +25,6 @@ class End(NamedTuple):
     request: Action
     marks: frozenset[str]
     writes: bool
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """States hold no cycles, and scanning a growing heap of them for some costs a third of a search."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def moves(model: Model[Any], state: Any, timed: bool) -> list[Action]:
@@ -111,10 +98,10 @@ def mirrored(value: Any, swap: Mapping[str, str]) -> Any:
     return value
 
 
-def vet(model: Model[Any], starts: Sequence[Start], most: int = 400) -> None:
+def vet(model: Model[Any], starts: Sequence[Start]) -> None:
     """Try a model's first transitions for the mistakes that would make every verdict meaningless."""
     _hashable(model.initial(), "Model.initial")
-    states = [model.initial()]
+    states, most = [model.initial()], VETTED
     for state in states:
         for action in model.actions(state):
             _sendable(action)

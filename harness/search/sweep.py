@@ -120,10 +120,8 @@ class Sweep:
             return []
         most, limit = self.rig.job.effort.images, self.rig.job.effort.classes_from
         by_class = limit is not None and case.depth >= limit and not case.raced
-        before, camera = (
-            execution.copy(),
-            self._camera(whole=self.profile != "quick" and most is None and not by_class),
-        )
+        whole = self.profile != "quick" and most is None and not by_class
+        before, camera = execution.copy(), Camera(self.sandbox, self.faults, whole, self.random)
         shots, sound = [], False
         with self.rig.judging(execution):
             self._take(execution, case, camera)
@@ -274,9 +272,6 @@ class Sweep:
                 "If the target keeps state in memory, declare Adapter(keeps='anything')"
             )
         self.rig.tally.counts["images checked" if real else "images not checked"] += 1
-
-    def _camera(self, whole: bool) -> Camera:
-        return Camera(self.sandbox, self.faults, whole, self.random)
 
     def _in_time(self, cases: list[Case]) -> Iterator[Case]:
         for case in cases:

@@ -11,14 +11,12 @@ from typing import TYPE_CHECKING
 
 from aftercrash import programs
 from aftercrash.adapter import Target
-from aftercrash.cache import Say, cache_dir, without_secrets
+from aftercrash.cache import Say, without_secrets
 from aftercrash.errors import HarnessError
 from aftercrash.targets import environments, files, specs
 
 if TYPE_CHECKING:
     from aftercrash.scenario import Mutant
-
-__all__ = ["Installed", "cache_dir", "install", "mutated", "releases"]
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ class Copy(NamedTuple):
     beside: str = ""
 
 
-def uv(failure: str, *args: str | Path, stdin: str | None = None) -> str:
+def uv(failure: str, *args: str | Path, stdin: str = "") -> str:
     from uv import find_uv_bin
 
     defaults = {"UV_SYSTEM_CERTS": "1"}
@@ -52,7 +52,7 @@ def uv(failure: str, *args: str | Path, stdin: str | None = None) -> str:
     # A quiet build would not say why it failed.
     command = [find_uv_bin(), "--color=never", "--no-progress" if args[0] == "build" else "--quiet", *args]
     # Run from the root, so that the settings of whatever project we stand in don't bend the target.
-    return cache.run(failure, command, env=defaults | dict(os.environ), cwd="/", input=stdin or "")
+    return cache.run(failure, command, env=defaults | dict(os.environ), cwd="/", input=stdin)
 
 
 def probe(python: str, target: Target, first: Sequence[str] = ()) -> tuple[Path | None, str]:
