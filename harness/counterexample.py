@@ -218,11 +218,15 @@ def read(file: Path) -> Counterexample:
     except OSError as error:
         raise HarnessError(f"can't read {file}: {error.strerror}") from None
     except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"][:6])) or "the top level"
-        raise HarnessError(f"{file} is not a valid trace: {where}: {problem['msg']}") from None
+        raise HarnessError(f"{file} is not a valid trace: {first_problem(error)}") from None
     except (ValueError, RecursionError) as error:
         raise HarnessError(f"{file} is not valid JSON: {error}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"][:6])) or "the top level"
+    return f"{where}: {problem['msg']}"
 
 
 def recorded(folders: Iterable[Path]) -> dict[Path, Counterexample]:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from aftercrash.counterexample import first_problem
 from aftercrash.errors import HarnessError
 from aftercrash.report import comparison, lines
 from aftercrash.report.files import save_findings, save_report
@@ -171,9 +172,7 @@ def _read(file: Path) -> Report:
     except OSError as error:
         raise HarnessError(f"can't read {file}: {error.strerror}") from None
     except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"][:6])) or "the top level"
-        raise HarnessError(f"{file} is not a report of this release: {where}: {problem['msg']}") from None
+        raise HarnessError(f"{file} is not a report of this release: {first_problem(error)}") from None
     if not (report.results or report.mutants or report.not_qualified):
         raise HarnessError(f"{file} holds no result")
     return report

@@ -12,7 +12,7 @@ from aftercrash.counterexample import Counterexample
 from aftercrash.engine import Run, progress
 from aftercrash.job import Job
 from aftercrash.lanes import Pool
-from aftercrash.report import text
+from aftercrash.report import lines, text
 from aftercrash.report.files import save_report, save_trace
 from aftercrash.report.schema import Finding, Report
 from aftercrash.report.terminal import draw, status
@@ -47,17 +47,8 @@ def run(
     report.decide()
     if out or any(each.file for result in report.results for each in result.findings):
         save_report(out or DEFAULT_OUT, report)
-    draw_summary(report)
+    draw(lines.summary_lines(report))
     return report
-
-
-def draw_summary(report: Report) -> None:
-    for index, result in enumerate(report.results):
-        draw(text.result_lines(result))
-        if result.scenario not in [each.scenario for each in report.results[index + 1 :]]:
-            draw([*text.limit_lines(result), ""])
-    draw(f"not qualified: {what}: {why}" for what, why in report.not_qualified.items())
-    draw([report.verdict.upper()])
 
 
 def replay_command(job: Job, file: Path, settings: Settings) -> list[str]:

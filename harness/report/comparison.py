@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from aftercrash.report.schema import Change, Finding, Result, TargetInfo, Verdict, worst
-from aftercrash.report.text import one_line
+from aftercrash.report.schema import Change, Finding, Report, Result, TargetInfo, Verdict, worst
+from aftercrash.report.text import fired, one_line
 
 QUIET = ("known", "unchanged", "accepted", "fixed")
 """The labels of findings that need no one's attention."""
@@ -35,6 +35,15 @@ def introduced(result: Result) -> list[Finding]:
 def fixed(result: Result) -> list[Finding]:
     findings = result.comparison.base.findings if result.comparison else []
     return [each for each in findings if each.change == "fixed"]
+
+
+def every_finding(report: Report) -> list[tuple[Result, Finding]]:
+    """Each finding with the side that has it: head's, and then those that head has fixed."""
+    found = [(result, each) for result in report.results for each in result.findings]
+    for result in report.results:
+        if result.comparison:
+            found += [(result.comparison.base, each) for each in fixed(result)]
+    return found
 
 
 def decide(result: Result) -> None:
@@ -66,7 +75,9 @@ def name_of(target: TargetInfo) -> str:
 
 
 def sides(result: Result) -> str:
-    assert result.comparison
+    """The target, or both of a comparison's."""
+    if not result.comparison:
+        return name_of(result.target)
     return f"{name_of(result.comparison.base.target)} → {name_of(result.target)}"
 
 
@@ -102,8 +113,7 @@ def comparison_lines(result: Result) -> Iterator[str]:
                 f"in {side.search_seconds:.1f} s{', cut short' * side.budget_cut}"
             )
     if result.traces:
-        fired = ", ".join(f"{name} {count:,}" for name, count in result.faults_fired.items()) or "none"
-        yield f"  faults fired on head: {fired} · {result.profile}, seed {result.seed}"
+        yield f"  faults fired on head: {fired(result) or 'none'} · {result.profile}, seed {result.seed}"
     for finding in sorted((*result.findings, *fixed(result)), key=lambda each: label(each) in QUIET):
         note = (
             finding.accepted

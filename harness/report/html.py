@@ -11,7 +11,7 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from aftercrash.report import comparison, lines, text
-from aftercrash.report.schema import Finding, Report, Result
+from aftercrash.report.schema import Report, Result
 from aftercrash.scenario import BACKENDS
 
 SHADES = 4
@@ -50,8 +50,10 @@ def render(report: Report) -> str:
         report=report,
         grid=grid,
         backends=[*(each for each in BACKENDS if each in used), *sorted(used - {*BACKENDS})],
-        findings=_findings(report),
-        targets=list(dict.fromkeys(map(_target, report.results))),
+        findings=sorted(
+            comparison.every_finding(report), key=lambda each: ORDER.index(comparison.label(each[1]))
+        ),
+        targets=list(dict.fromkeys(map(comparison.sides, report.results))),
         map_of=_map,
         pairs=lambda reasons: [f"{what}: {why}" for what, why in reasons.items()],
         lanes_of=lambda finding: sorted({line.actor for line in finding.timeline if line.actor}) or [""],
@@ -61,18 +63,6 @@ def render(report: Report) -> str:
         text=text,
     )
     return text.printable(page.lstrip())
-
-
-def _target(result: Result) -> str:
-    return comparison.sides(result) if result.comparison else comparison.name_of(result.target)
-
-
-def _findings(report: Report) -> list[tuple[Result, Finding]]:
-    found = [(result, each) for result in report.results for each in result.findings]
-    for result in report.results:
-        if result.comparison:
-            found += [(result.comparison.base, each) for each in comparison.fixed(result)]
-    return sorted(found, key=lambda each: ORDER.index(comparison.label(each[1])))
 
 
 def _map(result: Result) -> Map:

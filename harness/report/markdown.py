@@ -63,13 +63,7 @@ def _parts(report: Report) -> Iterator[str]:
     if report.results:
         head = ("Scenario", "Backend", "Target", "Verdict", "Findings", "Traces", "Crash states")
         yield table(head, map(_row, report.results))
-    findings = [(result, each) for result in report.results for each in result.findings]
-    findings += [
-        (result.comparison.base, each)
-        for result in report.results
-        if result.comparison
-        for each in comparison.fixed(result)
-    ]
+    findings = comparison.every_finding(report)
     for result, finding in sorted(findings, key=lambda each: comparison.label(each[1]) in comparison.QUIET):
         word = comparison.label(finding)
         title = f"**{word.capitalize()}**: {code(finding.property)} on {code(text.subject(result))}"
@@ -106,10 +100,9 @@ def _parts(report: Report) -> Iterator[str]:
 
 def _row(result: Result) -> Sequence[str]:
     verdict = result.standing()
-    target = comparison.sides(result) if result.comparison else comparison.name_of(result.target)
     words = [comparison.label(each) for each in (*result.findings, *comparison.fixed(result))]
     found = ", ".join(f"{words.count(word)} {word}" for word in dict.fromkeys(words)) or "none"
-    names = map(code, (result.scenario, result.backend, target))
+    names = map(code, (result.scenario, result.backend, comparison.sides(result)))
     return (*names, f"{MARKS[verdict]} {verdict}", found, f"{result.traces:,}", f"{result.crash_states:,}")
 
 

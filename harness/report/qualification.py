@@ -114,8 +114,8 @@ def _milestone(name: str, report: Report) -> Qualification:
         against += _findings(result, _ONLY_CLAIM.get(name, ""))
         limits += [f"another finding: {each}" for each in _findings(result) if each not in against]
         if not _shortfall(result):
-            fired = ", ".join(f"{fault} {count:,}" for fault, count in result.faults_fired.items())
-            evidence.append(f"{_run(result)}: {fired or 'no faults'}; exhaustive: {text.coverage(result)}")
+            fired = text.fired(result) or "no faults"
+            evidence.append(f"{_run(result)}: {fired}; exhaustive: {text.coverage(result)}")
         else:
             limits.append(f"{text.subject(result)}: {_shortfall(result)}")
         limits += [f"{result.scenario}: {line.strip()}" for line in text.limit_lines(result)]

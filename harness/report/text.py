@@ -70,9 +70,8 @@ def result_lines(result: Result) -> Iterator[str]:
             f"({result.recovered_outcomes:,} outcomes, {result.skipped_points:,} points skipped) "
             f"in {result.search_seconds:.1f} s · {result.profile}, seed {result.seed}"
         )
-        fired = ", ".join(f"{name} {count:,}" for name, count in result.faults_fired.items()) or "none"
         kills = f"{result.real_kills:,} real kills, {result.images_checked:,} of them to check an image"
-        yield f"  faults fired: {fired} · {kills}"
+        yield f"  faults fired: {fired(result) or 'none'} · {kills}"
     if result.traces and result.exhaustive and result.shard == (1, 1):
         yield f"  exhaustive: {coverage(result)}"
     if result.never_crashed:
@@ -98,6 +97,10 @@ def limit_lines(result: Result) -> Iterator[str]:
     parts = {"bounds": [result.bounds], "leaves out": result.leaves_out, "left open": left_open}
     parts |= {"supplied by the adapter": result.supplies, "not qualified": list(result.not_qualified)}
     yield from (f"  {label}: {'; '.join(items)}" for label, items in parts.items() if any(items))
+
+
+def fired(result: Result) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in result.faults_fired.items())
 
 
 def coverage(result: Result) -> str:
