@@ -79,7 +79,8 @@ def capture(root: str, previous: Files) -> Files:
 def restore(root: str, files: Files, age: int = 0) -> None:
     """Make a folder equal to a copy, `age` seconds older. A file that differs gets a new inode."""
     kept: dict[str, int] = {}
-    for path, status in list(walk(root)):
+    # The walk is lazy, so it never enters a folder that has just been removed.
+    for path, status in walk(root):
         entry = files.get(path)
         if stat.S_ISDIR(status.st_mode):
             if entry and entry.mode == status.st_mode:
@@ -98,7 +99,7 @@ def restore(root: str, files: Files, age: int = 0) -> None:
             else:
                 os.unlink(root + path)
     for path, entry in files.items():
-        if path not in kept or (stat.S_ISDIR(entry.mode) and not os.path.isdir(root + path)):
+        if path not in kept:
             _create(root, path, entry)
     for path, entry in files.items():
         if kept.get(path) != (mtime := entry.mtime_ns - age * 10**9):
