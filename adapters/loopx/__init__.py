@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from aftercrash import Adapter, Program, Store, Subject, Target
+from aftercrash import Adapter, Mutant, Program, Rule, Store, Subject, Target
 
 TARGET = Target("loopx", "loopx", pin="2.1.1", programs=[Program("node", "22.22.3", "nodejs 24.*")])
 
@@ -36,6 +36,12 @@ def adapter(driver: str, read: Callable[[Store], Any], supplies: Sequence[str] =
     return Adapter(
         Path(__file__).with_name(driver), read, TARGET, supplies=(*SUPPLIES, *supplies), **settings | more
     )
+
+
+def mutant(
+    name: str, breaks: Rule, path: str, old: str, new: str, *backends: str, faults: Sequence[str] = ()
+) -> Mutant:
+    return Mutant(name, [(path, old, new)], breaks.name, backends, faults)
 
 
 def unsupported(subject: Subject) -> str | None:

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from . import delegation_review, goal, session, surfaces_driver, turn_script
 from .delegation_records import member, number_of, operation, output, status
+from .session import Reply, done
 from .surfaces_children import Child, held_back
-from .surfaces_driver import Reply, done
 from .turn_records import lines
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from aftercrash.adapters.loopx.surfaces_setup import mutant
+from aftercrash.adapters.loopx import mutant
 from aftercrash.model import delegation_rules as R
 
 _SERVICE = "collaboration_mcp.py"

@@ -11,7 +11,7 @@ from aftercrash.adapters.loopx import turn_reader, turn_script
 from aftercrash.adapters.loopx.authority import read_authority
 from aftercrash.adapters.loopx.delegation_records import number_of, output, status
 from aftercrash.adapters.loopx.surfaces_setup import INBOX
-from aftercrash.adapters.loopx.turn_records import folder, lines
+from aftercrash.adapters.loopx.turn_records import lines, reviews
 
 _ANSWERS = {text: name for name, text in turn_script.ANSWERS.items()}
 
@@ -38,7 +38,7 @@ def read(store: Store) -> dict[str, Any]:
     return {
         "tasks": [_task(store, todo) for todo in todos],
         "operations": [operations[number] for number in sorted(operations)],
-        "reviews": len(list((folder(store.path) / "progress-review" / "receipts").glob("*.json"))),
+        "reviews": len(reviews(store.path)),
         **({"spends of no operation": strays} if strays else {}),
     }
 

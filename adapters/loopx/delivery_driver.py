@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import goal, session, surfaces_driver
 from .delivery_service import ADDRESS, NEWER_SESSION, SESSION, Service, words
-from .surfaces_driver import Reply, done
+from .session import Reply, done
 
 if TYPE_CHECKING:
     from aftercrash import Context

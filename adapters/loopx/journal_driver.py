@@ -9,14 +9,14 @@ import json
 import subprocess
 from importlib.resources import files
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from . import goal, session
+from .session import Reply
 
 if TYPE_CHECKING:
     from aftercrash import Context
 
-Reply = dict[str, Any]
 
 CANNOT_WRITE = (
     "provider_read_unavailable",

@@ -1,6 +1,6 @@
 """Faults to plant in the authority stores of LoopX 2.1.1, which show that `loopx.journal` can fail."""
 
-from aftercrash import Mutant
+from aftercrash.adapters.loopx import mutant
 from aftercrash.finding import KEPT
 from aftercrash.model.events import CATCH_UP
 from aftercrash.model.journal import DEFINITE
@@ -10,42 +10,41 @@ FILE, SQLITE, POSTGRESQL = (
     f"control_plane/coordination/{backend}_authority_store.ts" for backend in ("file", "sqlite", "postgresql")
 )
 SCAN = "control_plane/coordination/authority_journal_scan.ts"
-LOST_COMMIT = 'status: "ambiguous",\n          reason_code: "commit_outcome_unknown"'
 
 MUTANTS = (
-    Mutant(
+    mutant(
         "SQLite does not compare revisions",
-        [(SQLITE, "!conflict && revision !== normalized.expected_provider_revision", "false")],
-        ONE_WINS.name,
-        ["sqlite"],
-        ["lost-response"],
-    ),
-    Mutant(
-        "a scan never has more",
-        [(SCAN, "has_more: rows.length > this.limit", "has_more: false")],
-        CATCH_UP.name,
+        ONE_WINS,
+        SQLITE,
+        "!conflict && revision !== normalized.expected_provider_revision",
+        "false",
+        "sqlite",
         faults=["lost-response"],
     ),
-    Mutant(
-        "File does not sync its folder",
-        [(FILE, "await syncAuthorityDirectory(directory);", "")],
-        KEPT.name,
-        ["file"],
-        ["power-loss"],
+    mutant(
+        "a scan never has more",
+        CATCH_UP,
+        SCAN,
+        "has_more: rows.length > this.limit",
+        "has_more: false",
+        faults=["lost-response"],
     ),
-    Mutant(
+    mutant(
+        "File does not sync its folder",
+        KEPT,
+        FILE,
+        "await syncAuthorityDirectory(directory);",
+        "",
+        "file",
+        faults=["power-loss"],
+    ),
+    mutant(
         "PostgreSQL calls a lost COMMIT failed",
-        [
-            (
-                POSTGRESQL,
-                LOST_COMMIT,
-                LOST_COMMIT.replace("ambiguous", "failed").replace(
-                    "commit_outcome_unknown", "provider_transaction_failed"
-                ),
-            )
-        ],
-        DEFINITE.name,
-        ["postgresql"],
-        ["lost-response"],
+        DEFINITE,
+        POSTGRESQL,
+        'status: "ambiguous",\n          reason_code: "commit_outcome_unknown"',
+        'status: "failed",\n          reason_code: "provider_transaction_failed"',
+        "postgresql",
+        faults=["lost-response"],
     ),
 )

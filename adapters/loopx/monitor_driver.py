@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import goal, surfaces_driver, turn_driver
-from .surfaces_driver import Reply, decision, done
+from .session import Reply, done
+from .surfaces_driver import decision
 
 if TYPE_CHECKING:
     from aftercrash import Context

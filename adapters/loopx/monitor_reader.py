@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from datetime import datetime
 from typing import Any
 
@@ -10,13 +9,13 @@ from aftercrash import Store
 from aftercrash.adapters.loopx.authority import read_authority
 from aftercrash.adapters.loopx.records import lease_of
 from aftercrash.adapters.loopx.surfaces_setup import turns
-from aftercrash.adapters.loopx.turn_records import folder, lines
+from aftercrash.adapters.loopx.turn_records import run_index
 
 
 def read(store: Store) -> dict[str, Any]:
     authority = read_authority(store)
     todos, lease = authority.head["todos"], lease_of(next(iter(authority.head["leases"]), None), store.epoch)
-    runs = map(json.loads, lines(folder(store.path) / "runs" / "index.jsonl"))
+    runs = run_index(store.path)
     # A quiet heartbeat leaves a row of this kind too, which names no Todo.
     polls = [run for run in runs if run["classification"] == "quota_monitor_poll" and run.get("todo_id")]
     return {

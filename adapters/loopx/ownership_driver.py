@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from . import goal, session
 from .records import DISTANT_WAIT, lease_of
+from .session import Reply
 
 if TYPE_CHECKING:
     from aftercrash import Context
 
-Reply = dict[str, Any]
 
 GATE = "decided.lock"
 """A direct request touches this file just before it commits, so that it can be held there."""
@@ -37,11 +37,9 @@ class Driver(session.Session):
         after: str | None = None,
         direct: bool = False,
     ) -> Reply:
-        payload = session.cli(
-            self.ctx,
+        payload = self.command(
             "todo",
             "add",
-            goal_id=goal.GOAL,
             text=todo,
             role="user" if reminds else "agent",
             task_class="user_action" if reminds else "advancement_task",
@@ -100,6 +98,9 @@ class Driver(session.Session):
 
     def supersede(self, **request: Any) -> Reply:
         return self._todo("supersede", **request)
+
+    def command(self, *words: str, **options: Any) -> dict[str, Any]:
+        return session.cli(self.ctx, *words, goal_id=goal.GOAL, **options)
 
     def _operation(self, verb: str, todo: str, op: int) -> str:
         return f"{verb}-{op}-by-{self.ctx.actor}-on-{todo.replace(' ', '-')}"

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from aftercrash import Mutant, Rule
+from aftercrash.adapters.loopx import mutant
+from aftercrash.finding import READABLE, SERIAL, WHOLE
 from aftercrash.model import ownership_rules as R
 
 _ACQUIRE = "control_plane/work_items/task_lease_acquire_decision.ts"
@@ -18,83 +19,74 @@ _FILE = "control_plane/coordination/file_authority_store.ts"
 _SQLITE = "control_plane/coordination/sqlite_authority_store.ts"
 _POSTGRESQL = "control_plane/coordination/postgresql_authority_store.ts"
 
-# The harness's own properties, which hold for every scenario.
-_WHOLE = Rule("an interrupted step is whole or absent")
-_READABLE = Rule("the store stays readable")
-_SERIAL = Rule("overlapping steps take effect one at a time")
-
-
-def _mutant(name: str, breaks: Rule, path: str, old: str, new: str, *backends: str) -> Mutant:
-    return Mutant(name, [(path, old, new)], breaks.name, backends)
-
 
 _DECISIONS = (
-    _mutant(
+    mutant(
         "expiry comes a second late",
         R.DEADLINE,
         _CLOCK,
         "expiresAt.valueOf() > at",
         "expiresAt.valueOf() >= at",
     ),
-    _mutant(
+    mutant(
         "a live lease can be taken",
         R.HELD,
         _ACQUIRE,
         'return acquireDecisionResult("conflict", "todo_lease_conflict");',
         "",
     ),
-    _mutant(
+    mutant(
         "a takeover keeps the epoch",
         R.TAKE_OVER,
         _ACQUIRE,
         "(lease?.lease_epoch ?? 0) + 1,",
         'lease?.status === "active" ? lease.lease_epoch : (lease?.lease_epoch ?? 0) + 1,',
     ),
-    _mutant("a pattern covers nothing", R.COVERED, _ACQUIRE, "return fnmatchcase(right, left) ||", "return"),
-    _mutant(
+    mutant("a pattern covers nothing", R.COVERED, _ACQUIRE, "return fnmatchcase(right, left) ||", "return"),
+    mutant(
         "an ended lease keeps its scopes",
         R.SCOPE_LAPSED,
         _ACQUIRE,
         "if (!other.active || !other.effective) continue;",
         "",
     ),
-    _mutant(
+    mutant(
         "renewal counts from the old expiry",
         R.RENEW,
         _MAINTAIN,
         "new Date(at.valueOf() +",
         "new Date(Date.parse(String(lease.expires_at)) +",
     ),
-    _mutant(
+    mutant(
         "an expired lease can be renewed",
         R.EXPIRED,
         _MAINTAIN,
         "!lease.present || !lease.active)",
         '!lease.present || lease.status === "released")',
     ),
-    _mutant("a proof serves any agent", R.FOREIGN, _FENCE, "lease!.owner !== request.actor_agent_id ||", ""),
-    _mutant(
+    mutant("a proof serves any agent", R.FOREIGN, _FENCE, "lease!.owner !== request.actor_agent_id ||", ""),
+    mutant(
         "an old version still proves",
         R.WRONG_VERSION,
         _FENCE,
         "lease!.version !== request",
         "lease!.version < request",
     ),
-    _mutant(
+    mutant(
         "a claim can be taken",
         R.CLAIMED,
         "control_plane/work_items/task_lease_eligibility.ts",
         "todo.claimed_by && todo.claimed_by !== owner",
         "false",
     ),
-    _mutant(
+    mutant(
         "a claim ignores the prerequisite",
         R.WAITING,
         _CLAIM,
         "todoExecutionDependencyRejection(projection.todos, input.todo_id, input.now)",
         "null",
     ),
-    _mutant(
+    mutant(
         "a hand-over leaves the claim",
         R.HAND_OVER,
         _LIFECYCLE,
@@ -104,71 +96,71 @@ _DECISIONS = (
 )
 
 _RECEIPTS = (
-    _mutant(
+    mutant(
         "a receipt revives an expired lease",
         R.RECEIPT,
         _PROOF,
         "!leaseIsActive(current, input.now)",
         'current.status !== "active"',
     ),
-    _mutant("a retry answers with the old lease", R.CURRENT, _PROOF, "lease: current}", "lease: original}"),
-    _mutant(
+    mutant("a retry answers with the old lease", R.CURRENT, _PROOF, "lease: current}", "lease: original}"),
+    mutant(
         "a retry may change the time to live", R.CHANGED, _IDENTITY, " ttl_seconds: request.ttl_seconds,", ""
     ),
 )
 
 _STORES = (
-    _mutant(
+    mutant(
         "the store's file is rewritten in place",
-        _READABLE,
+        READABLE,
         _FILE,
         "await rename(temporary, path);",
         'await (await import("node:fs/promises")).writeFile(path, payload);',
         "file",
     ),
-    _mutant(
+    mutant(
         "SQLite commits the log before the head",
-        _WHOLE,
+        WHOLE,
         _SQLITE,
         "      db.prepare(`INSERT INTO head VALUES",
         '      db.exec("COMMIT; BEGIN IMMEDIATE");\n      db.prepare(`INSERT INTO head VALUES',
         "sqlite",
     ),
-    _mutant(
+    mutant(
         "PostgreSQL commits the log before the head",
-        _WHOLE,
+        WHOLE,
         _POSTGRESQL,
         "const updated = await",
         'await connection.query("COMMIT");'
         "await beginTenantTransaction(connection, this.tenantId, {readOnly: false}); const updated = await",
         "postgresql",
     ),
-    _mutant(
+    mutant(
         "a dead process keeps its lock",
         R.ACQUIRE,
         _LOCKS,
         'return (error as NodeJS.ErrnoException).code === "EPERM";',
         "return true;",
     ),
-    _mutant(
+    mutant(
         "the File store ignores a lost race",
-        _SERIAL,
+        SERIAL,
         _FILE,
         "if ((current?.provider_revision ?? null) !== normalized.expected_provider_revision)",
         "if (false)",
         "file",
     ),
-    _mutant(
+    mutant(
         "SQLite ignores a lost race",
-        _SERIAL,
+        SERIAL,
         _SQLITE,
         "!conflict && revision !== normalized.expected_provider_revision",
         "false",
         "sqlite",
     ),
-    _mutant(
+    mutant(
         "PostgreSQL ignores a lost race",
-        _SERIAL,
+        SERIAL,
         _POSTGRESQL,
         "currentRevision !== (expectedRevision?.revision ?? null) ||",
         "",
@@ -177,13 +169,14 @@ _STORES = (
 )
 
 # No kill can show a missing sync.
-_UNSYNCED = _mutant(
+_UNSYNCED = mutant(
     "the store's file is renamed before it is synced",
-    _READABLE,
+    READABLE,
     _FILE,
     "await handle.writeFile(payload);\n      await handle.sync();",
     "await handle.writeFile(payload);",
     "file",
-)._replace(faults=("power-loss",))
+    faults=("power-loss",),
+)
 
 MUTANTS = (*_DECISIONS, *_RECEIPTS, *_STORES, _UNSYNCED)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -21,3 +22,8 @@ def lease_of(record: dict[str, Any] | None, epoch: int) -> dict[str, Any] | None
         "scopes": record["write_scopes"],
         "released": {"active": False, "released": True}.get(record["status"], record["status"]),
     }
+
+
+def title(todo: dict[str, Any]) -> str:
+    """A Todo's text, less its priority. That is its name in a model."""
+    return re.sub(r"^\[P\d\] ", "", todo["text"])

@@ -18,6 +18,8 @@ from . import bridge
 if TYPE_CHECKING:
     from aftercrash import Context
 
+Reply = dict[str, Any]
+
 UNSURE = (
     "ambiguous",
     "no verifiable response",
@@ -117,7 +119,11 @@ def cli(ctx: Context, *words: object, **options: object) -> dict[str, Any]:
     return payload
 
 
-def failure(payload: dict[str, Any]) -> dict[str, Any]:
+def done(payload: dict[str, Any]) -> Reply:
+    return {"ok": True} if payload["ok"] else failure(payload)
+
+
+def failure(payload: dict[str, Any]) -> Reply:
     """The reply for a command that printed `ok: false`: a refusal, or an unknown outcome."""
     code = (
         payload.get("error_code") or payload.get("reason_code") or payload.get("conflict_kind") or "no code"

@@ -8,13 +8,14 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from . import session, settlement_cases
-from .settlement_world import OTHER_TODO, TODO, Json, NoAnswer, World
+from .goal import GOAL
+from .settlement_world import EFFECTS, LEDGER, OTHER_TODO, TODO, Json, NoAnswer, World
 
 if TYPE_CHECKING:
     from aftercrash import Context
 
-GOAL = "g"
 AGENTS = {"turn 1": "a", "turn 2": "a", "turn 3": "b"}
+STEPS = {"validation": "validation", **EFFECTS}
 LAZY_MODULES = (
     "control_plane.turn_driver.executor",
     "control_plane.work_items.progress_observation",
@@ -31,18 +32,18 @@ class Driver(session.Session):
 
     @staticmethod
     def setup(ctx: Context) -> None:
-        (ctx.world / "ledger.jsonl").touch()
+        (ctx.world / LEDGER).touch()
 
     def run(self, turn: str, retry: bool = False, **script: str) -> Json:
         """Start or resume a Turn. A retry takes its plan from the journal, as `--resume-turn-key` does."""
         plan = self.plan(turn, AGENTS[turn])
-        return self.execute(plan, World(self.ctx.world / "ledger.jsonl", turn, script), retry)
+        return self.execute(plan, World(self.ctx.world / LEDGER, turn, script), retry)
 
     def intrude(self, turn: str, other: str) -> Json:
         """Resume a Turn under its own key, with the plan of another agent or another Todo."""
         plan = self.plan(turn, "c") if other == "agent" else self.plan(turn, AGENTS[turn], OTHER_TODO)
         plan["transaction"]["turn_key"] = self._key(turn)
-        return self.execute(plan, World(self.ctx.world / "ledger.jsonl", turn, {}), retry=False)
+        return self.execute(plan, World(self.ctx.world / LEDGER, turn, {}), retry=False)
 
     def inspect(self, turn: str) -> Json:
         from loopx.control_plane.turn_driver import inspect_loopx_turn_journal
@@ -165,7 +166,7 @@ def _reply(payload: Json) -> Json:
     }
     if payload["ok"]:
         return reply | {
-            "receipts": [_EFFECTS[each["step_kind"]] for each in at("settlement_result", "receipts") or ()]
+            "receipts": [STEPS[each["step_kind"]] for each in at("settlement_result", "receipts") or ()]
         }
     return reply | {
         "validation": at("validation", "status"),
@@ -176,14 +177,6 @@ def _reply(payload: Json) -> Json:
         "budget": at("host_failure", "retry", "max_attempts"),
         "detail": at("reason"),
     }
-
-
-_EFFECTS = {
-    "validation": "validation",
-    "durable_writeback": "writeback",
-    "quota_spend": "spend",
-    "terminal_closeout": "closeout",
-}
 
 
 def _raised(error: Exception) -> Json:

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from aftercrash import Mutant, Rule
+from aftercrash.adapters.loopx import mutant
+from aftercrash.finding import WHOLE
 from aftercrash.model import settlement_boundary as boundary
 from aftercrash.model import settlement_rules as rules
 
 
-def _mutant(name: str, breaks: Rule | str, file: str, old: str, new: str) -> Mutant:
-    edit = (f"control_plane/turn_driver/{file}", old, new)
-    return Mutant(name, [edit], breaks if isinstance(breaks, str) else breaks.name)
+def _mutant(name: str, breaks: Rule, file: str, old: str, new: str) -> Mutant:
+    return mutant(name, breaks, f"control_plane/turn_driver/{file}", old, new)
 
 
 MUTANTS = (
     _mutant(
         "the spend is sent before its intent is saved",
-        "an interrupted step is whole or absent",
+        WHOLE,
         "settlement.py",
         "                    if prepare is not None:\n                        prepare(step_kind, effect_ref)\n",
         "                    if step_kind is not SettlementStepKind.QUOTA_SPEND:\n"

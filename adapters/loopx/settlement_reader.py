@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from aftercrash import Store
-
-EFFECTS = {"durable_writeback": "writeback", "quota_spend": "spend", "terminal_closeout": "closeout"}
+from aftercrash import Store
+from aftercrash.adapters.loopx.settlement_world import EFFECTS, LEDGER
 
 
 def read(store: Store) -> dict[str, Any]:
-    ledger = [json.loads(line) for line in (store.world / "ledger.jsonl").read_bytes().splitlines()]
+    ledger = [json.loads(line) for line in (store.world / LEDGER).read_bytes().splitlines()]
     turns: dict[str, Any] = {row["turn"]: {} for row in ledger}
     for file in sorted(store.path.glob("runtime/goals/*/turns/[0-9a-f]*.json")):
         if "." not in file.stem:

@@ -13,6 +13,10 @@ from typing import Any
 
 Json = dict[str, Any]
 
+LEDGER = "ledger.jsonl"
+"""In the world's folder."""
+EFFECTS = {"durable_writeback": "writeback", "quota_spend": "spend", "terminal_closeout": "closeout"}
+"""LoopX's name for each effect, and the model's."""
 TODO = "todo_settlement01"
 OTHER_TODO = "todo_settlement02"
 FOREIGN_REF = "another-operation#durable_writeback"

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from . import surfaces_driver
-from .surfaces_driver import Reply, decision, done
+from .session import Reply, done
+from .surfaces_driver import decision
 
 
 def _scope(name: str) -> str:

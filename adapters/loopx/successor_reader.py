@@ -6,7 +6,7 @@ from typing import Any
 
 from aftercrash import Store
 from aftercrash.adapters.loopx.authority import read_authority
-from aftercrash.adapters.loopx.surfaces_records import title
+from aftercrash.adapters.loopx.records import title
 from aftercrash.adapters.loopx.surfaces_setup import turns
 
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import functools
 import logging
 from collections.abc import Callable
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from . import goal, session, surfaces_children, surfaces_clients, turn_driver
-from .surfaces_records import title
+from .records import title
+from .session import Reply, done
 
 if TYPE_CHECKING:
     from aftercrash import Context
 
-Reply = dict[str, Any]
 
 _MODULES = (
     "loopx.chat_server",
@@ -87,9 +87,6 @@ class Driver(turn_driver.Driver):
     def should_run(self, **options: Any) -> dict[str, Any]:
         return self.command("quota", "should-run", agent_id="a", runtime_profile="generic_cli", **options)
 
-    def command(self, *words: str, **options: Any) -> dict[str, Any]:
-        return session.cli(self.ctx, *words, goal_id=goal.GOAL, **options)
-
     def create(self, todo: str, **traits: Any) -> Reply:
         """Add a Todo: by default, work for agent a."""
         usual = {"role": "agent", "task_class": "advancement_task", "claimed_by": "a"}
@@ -100,11 +97,7 @@ class Driver(turn_driver.Driver):
 
     def instant(self, seconds: int) -> str:
         """The time so long after the start of the trace."""
-        return datetime.fromtimestamp(self.ctx.epoch + seconds, timezone.utc).isoformat()  # noqa: UP017
-
-
-def done(payload: dict[str, Any]) -> Reply:
-    return {"ok": True} if payload["ok"] else session.failure(payload)
+        return datetime.fromtimestamp(self.ctx.epoch + seconds, UTC).isoformat()
 
 
 def decision(packet: dict[str, Any]) -> Reply:

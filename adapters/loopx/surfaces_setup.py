@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.version import Version
 
-from aftercrash import Adapter, Mutant, Rule, Store, Subject
+from aftercrash import Adapter, Store, Subject
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx import turn_reader, turn_records, turn_script
 
@@ -36,10 +36,6 @@ def unsupported(subject: Subject) -> str | None:
     if subject.release < Version("2.1.0"):
         return "the models and drivers that go past settlement are written for 2.1 and later"
     return loopx.unsupported(subject)
-
-
-def mutant(name: str, breaks: Rule, path: str, old: str, new: str) -> Mutant:
-    return Mutant(name, [(path, old, new)], breaks.name)
 
 
 def turns(store: Store) -> dict[str, int]:

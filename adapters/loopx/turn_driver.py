@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from . import goal, ownership_driver, session, turn_records, turn_script
+from .session import Reply, done
 
 if TYPE_CHECKING:
     from aftercrash import Context
 
-Reply = dict[str, Any]
 
 TURN_MODULES = (
     "cli_commands.turn",
@@ -107,9 +107,9 @@ class Driver(ownership_driver.Driver):
         if not claim:
             return super().add(todo, **traits)
         work = {"role": "agent", "task_class": "advancement_task", "claimed_by": claim}
-        payload = session.cli(self.ctx, "todo", "add", goal_id=goal.GOAL, text=todo, **work)
+        payload = self.command("todo", "add", text=todo, **work)
         self.ctx.memo[todo] = payload["todo_id"]
-        return _done(payload)
+        return done(payload)
 
     def reword(self, todo: str) -> Reply:
         return self._edit("update", todo, text=todo + turn_records.REWORDED)
@@ -124,19 +124,17 @@ class Driver(ownership_driver.Driver):
         return self._edit("update", todo, no_follow_up=True, reason="nothing follows")
 
     def _edit(self, verb: str, todo: str, **change: Any) -> Reply:
-        names = {"goal_id": goal.GOAL, "todo_id": self.ctx.memo[todo], "agent_id": self.ctx.actor}
-        return _done(session.cli(self.ctx, "todo", verb, **names, **change))
+        return done(
+            self.command("todo", verb, todo_id=self.ctx.memo[todo], agent_id=self.ctx.actor, **change)
+        )
 
     # The operator and the observer.
 
     def soften(self) -> Reply:
-        return _done(session.cli(self.ctx, "handoff-mode", "set", goal_id=goal.GOAL, mode="soft_claim"))
+        return done(self.command("handoff-mode", "set", mode="soft_claim"))
 
     def quota(self, slots: int) -> Reply:
-        compute = slots / 100
-        return _done(
-            session.cli(self.ctx, "configure-goal", goal_id=goal.GOAL, quota_compute=compute, execute=True)
-        )
+        return done(self.command("configure-goal", quota_compute=slots / 100, execute=True))
 
     def rework(self, answer: str) -> Reply:
         _append(turn_script.artifact(self.ctx.store, self.ctx.actor), turn_script.ANSWERS[answer])
@@ -200,10 +198,6 @@ def reply_to(payload: dict[str, Any]) -> Reply:
     elif failure["error"] == "no code":
         failure["error"] = failure.pop("detail")
     return reply | failure
-
-
-def _done(payload: dict[str, Any]) -> Reply:
-    return {"ok": True} if payload["ok"] else session.failure(payload)
 
 
 def _append(file: Path, line: str) -> None:

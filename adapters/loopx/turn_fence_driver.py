@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from . import session, settlement_driver
-from .settlement_driver import GOAL
+from .goal import GOAL
 from .settlement_world import Json
 
 if TYPE_CHECKING:

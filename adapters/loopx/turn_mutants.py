@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from aftercrash import Mutant, Rule
+from aftercrash.adapters.loopx import mutant
 from aftercrash.model import turn_fence
 from aftercrash.model import turn_rules as R
 
@@ -13,7 +14,7 @@ _COMPLETION = "cli_commands/turn_todo_writeback.py"
 def _mutant(name: str, breaks: Rule, file: str, old: str, new: str) -> Mutant:
     """Each is searched for under the one fault that it needs, or the cheapest if it needs none."""
     fault = "crash" if breaks in (R.OWES_SPEND, R.OWES_WRITEBACK) else "lost-response"
-    return Mutant(name, [(file, old, new)], breaks.name, faults=(fault,))
+    return mutant(name, breaks, file, old, new, faults=(fault,))
 
 
 MUTANTS = (

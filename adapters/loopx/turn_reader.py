@@ -11,7 +11,15 @@ from typing import Any
 from aftercrash import Store
 from aftercrash.adapters.loopx import ownership_reader, turn_script
 from aftercrash.adapters.loopx.authority import Authority, read_authority
-from aftercrash.adapters.loopx.turn_records import NAMES, REWORDED, folder, instance_id, journals, lines
+from aftercrash.adapters.loopx.turn_records import (
+    NAMES,
+    REWORDED,
+    instance_id,
+    journals,
+    lines,
+    reviews,
+    run_index,
+)
 from aftercrash.model.ownership_state import AGENTS
 from aftercrash.model.turn_state import PLENTY, TODO_FIELDS
 
@@ -24,8 +32,7 @@ def read(store: Store) -> dict[str, Any]:
     log, runs = Counter(lines(store.world / turn_script.LOG)), list(effects(store.path))
     names = list(dict.fromkeys(lines(store.world / NAMES)))
     finishers = {todo.get("completion_turn_key") for todo in authority.head["todos"]}
-    receipts = (folder(store.path) / "progress-review" / "receipts").glob("*.json")
-    advised = {json.loads(file.read_bytes())["run"]["turn_instance_id"] for file in receipts}
+    advised = {json.loads(file.read_bytes())["run"]["turn_instance_id"] for file in reviews(store.path)}
     turns = {
         name: {
             **_journal(store.path, name),
@@ -55,7 +62,7 @@ def read(store: Store) -> dict[str, Any]:
 
 def effects(store: Path) -> Iterator[tuple[str, str | None]]:
     """Each writeback and spend, in order, with its Turn's id. A run file that the index lacks is no effect."""
-    for run in _index(store):
+    for run in run_index(store):
         if run["classification"] == "quota_slot_spent":
             yield "spend", run.get("effect_ref", "").partition("#")[0].rpartition(":")[2]
         else:
@@ -71,10 +78,6 @@ def _since_mode_change(authority: Authority) -> Authority:
     return authority._replace(
         commits=[c._replace(events=[]) if at <= last else c for at, c in enumerate(commits)]
     )
-
-
-def _index(store: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in lines(folder(store) / "runs" / "index.jsonl")]
 
 
 def _journal(store: Path, turn: str) -> dict[str, Any]:
@@ -99,6 +102,6 @@ def _damage(store: Path, runs: list[tuple[str, str | None]], names: list[str]) -
             yield f"a {kind} belongs to no Turn"
         if kind == "spend" and ("writeback", turn) not in runs[:at]:
             yield "a spend comes before its writeback"
-    files = [run["json_path"] for run in _index(store)]
+    files = [run["json_path"] for run in run_index(store)]
     if len(set(files)) < len(files) or not all(Path(file).exists() for file in files):
         yield "a run in the index lacks a record of its own"

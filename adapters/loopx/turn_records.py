@@ -32,5 +32,13 @@ def journals(store: Path, turn: str) -> list[dict[str, Any]]:
     return sorted(found, key=lambda journal: -len(journal["completed_phases"]))
 
 
+def run_index(store: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in lines(folder(store) / "runs" / "index.jsonl")]
+
+
+def reviews(store: Path) -> list[Path]:
+    return list((folder(store) / "progress-review" / "receipts").glob("*.json"))
+
+
 def lines(file: Path) -> list[str]:
     return file.read_text().splitlines() if file.exists() else []
