@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from aftercrash import ANY, Action, Eventually, Model, Outcome, Rule, Transition
-from aftercrash.model.run_state import CONFLICT, Repeat, answers_to_repeat
+from aftercrash.model.run_state import CONFLICT, Repeat
 
 SOURCE = "the run-store contract: Event"
 TOGETHER = Rule("a state change and its event commit together", SOURCE)
@@ -144,8 +144,7 @@ class Events(Model[Stream]):
 
     def _append(self, state: Stream, event: Event) -> Iterator[Outcome[Stream]]:
         if event in state.events:
-            for reply in answers_to_repeat(self.repeat, {"stored": True}):
-                yield Outcome(state, reply, ONCE)
+            yield Outcome(state, {"stored": True} if self.repeat == "replayed" else CONFLICT, ONCE)
         elif event.written != state.written_by(event.producer):
             yield Outcome(state, CONFLICT, IMMUTABLE)
         else:

@@ -25,14 +25,10 @@ REUSED = Rule("an operation id stands for one update", SOURCE)
 CURRENT = Rule("a read returns the last committed state", SOURCE)
 RECEIPTS = Rule("an update has a receipt exactly if it committed", SOURCE, claim="recovery basis")
 
-Repeat = Literal["replayed", "refused", "either"]
+Repeat = Literal["replayed", "refused"]
 """How a system answers a request that has already committed: as it did then, or with a conflict."""
 
 CONFLICT = {"error": "conflict"}
-
-
-def answers_to_repeat(repeat: Repeat, first: dict[str, Any]) -> list[dict[str, Any]]:
-    return {"replayed": [first], "refused": [CONFLICT], "either": [first, CONFLICT]}[repeat]
 
 
 class Update(NamedTuple):
@@ -111,8 +107,8 @@ class RunState(Model[History]):
         elif request.verb == "receipt":
             yield Outcome(state, {"revision": _receipts(state).get(request["operation"])}, RECEIPTS)
         elif (update := Update(**request.args)) in state:
-            for reply in answers_to_repeat(self.repeat, {"revision": update.expected + 1}):
-                yield Outcome(state, reply, REPEATED)
+            first = {"revision": update.expected + 1}
+            yield Outcome(state, first if self.repeat == "replayed" else CONFLICT, REPEATED)
         elif self.receipts and update.operation in _receipts(state):
             yield Outcome(state, CONFLICT, REUSED)
         elif update.expected != len(state):
