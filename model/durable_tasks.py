@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 from aftercrash import Action, Eventually, Model, Outcome, Rule
+from aftercrash.model.durable_task_state import ATTEMPTS, Run, State, Task
 
-LEASE, TIMEOUT, SLEEP, BACKOFF, LIFE, ATTEMPTS = 60, 100, 200, 30, 150, 2
+LEASE, TIMEOUT, SLEEP, BACKOFF, MOST_BACKOFF, LIFE, DELAY = 60, 100, 200, 30, 50, 150, 1000
 WORKERS = ("a", "b")
 PROGRAMS = (*product(("step", "wait paid", "sleep"), repeat=2), ("wait paid", "wait packed"))
 LIVE = ("waiting", "running")
@@ -25,14 +26,18 @@ NOT_DUE = Rule("a task that is held, asleep or over is not claimed", DOC)
 RECLAIMS = Rule("an expired claim passes to a new attempt", DOC, claim="recovery progress")
 GIVES_UP = Rule("a task fails once its attempts are used up", DOC)
 OUTLIVES = Rule("a task that outlives max_duration is cancelled", DOC)
+NEVER_STARTS = Rule("a task that waits out max_delay for its first claim is cancelled", DOC)
+STALLS = Rule("a started task that writes no checkpoint for max_delay is cancelled", DOC)
 CHECKPOINTS = Rule("a finished step is saved and extends the claim", DOC)
 LATE = Rule("an expired claim holds until it is taken over", DOC)
 REPLAYS = Rule("a saved result is replayed and never made again", DOC, claim="recovery basis")
 FENCED = Rule("a run that was taken over saves nothing", "Absurd, changelog 0.1.1")
+CROSSES = Rule("a checkpoint that overlaps the loss of its claim may be saved", DOC, left_open=True)
 STOPS = Rule("a cancelled task stops at its next checkpoint or heartbeat", DOC)
 EXTENDS = Rule("a heartbeat extends the claim", DOC)
 COMPLETES = Rule("a handler's result completes its task", DOC)
 RETRIES = Rule("a failed run is retried after its backoff", DOC)
+BACKS_OFF = Rule("an exponential backoff grows up to max_seconds", DOC)
 SLEEPS = Rule("a sleep suspends the task until the time that it first chose", DOC)
 WAKES = Rule("a sleep that is over returns", DOC)
 WAITS = Rule("a wait suspends the task until its event or its time-out", DOC)
@@ -44,6 +49,8 @@ STAYS_OUT = Rule("a wait that timed out does so again when its run resumes", DOC
 FORGETS = Rule("a new attempt may repeat a wait that timed out", DOC, left_open=True)
 EMITS = Rule("an event is kept for later waits", DOC)
 ROUSES = Rule("an event wakes the tasks that wait for it", DOC)
+TOO_LATE = Rule("an event does not end a wait whose time is out", DOC)
+LEAVES_CANCELLED = Rule("an event does not wake a cancelled task", DOC)
 IMMUTABLE = Rule("the first emit of an event wins", DOC)
 CANCELS = Rule("a cancelled task never runs again", DOC)
 FINAL = Rule("a task that is over keeps its outcome", DOC)
@@ -51,76 +58,13 @@ REVIVES = Rule("only a failed task can be retried, and it keeps its checkpoints"
 IDLE = Rule("a worker runs one task at a time", DOC)
 
 
-class Task(NamedTuple):
-    name: str
-    program: tuple[str, ...]
-    backoff: int
-    life: int | None
-    """Seconds left of max_duration. They run from the first claim."""
-    status: str = "waiting"
-    timer: int = 0
-    """Seconds until a waiting task is due, or a running task's claim expires."""
-    attempt: int = 1
-    attempts: int = ATTEMPTS
-    started: bool = False
-    saved: tuple[Any, ...] = (None, None)
-    """For each operation: its result, or the seconds that a sleep has left."""
-    awaits: int | None = None
-    """The wait that suspended the task last, until its handler learns how it ended."""
-    timed_out: frozenset[tuple[int, int]] = frozenset()
-    """Each wait that timed out, with the attempt."""
-    result: tuple[str, ...] = ()
-
-    def saving(self, at: int, value: Any) -> Task:
-        return self._replace(saved=(*self.saved[:at], value, *self.saved[at + 1 :]))
-
-    def failed(self) -> Task:
-        if self.attempt == self.attempts:
-            return self._replace(status="failed", timer=0, awaits=None)
-        if self.life == 0:
-            return self.cancelled()
-        return self._replace(status="waiting", timer=self.backoff, attempt=self.attempt + 1, awaits=None)
-
-    def cancelled(self) -> Task:
-        return self._replace(status="cancelled", timer=0, awaits=None)
-
-
-class Run(NamedTuple):
-    worker: str
-    task: str
-    attempt: int
-    seen: tuple[str, ...] = ()
-    """What each operation so far gave the handler."""
-
-
-class State(NamedTuple):
-    tasks: tuple[Task, ...] = ()
-    runs: frozenset[Run] = frozenset()
-    """The handlers that stand still. One that is moving is in its action, so a fault ends it."""
-    events: frozenset[tuple[str, str | None]] = frozenset()
-    effects: tuple[str, ...] = ()
-
-    def task(self, name: str) -> Task | None:
-        return next((task for task in self.tasks if task.name == name), None)
-
-    def run(self, worker: str) -> Run | None:
-        return next((run for run in self.runs if run.worker == worker), None)
-
-    def due(self) -> list[Task]:
-        return [task for task in self.tasks if task.status == "waiting" and not task.timer]
-
-    def put(self, task: Task) -> State:
-        others = (other for other in self.tasks if other.name != task.name)
-        return self._replace(tasks=tuple(sorted((*others, task), key=lambda each: each.name)))
-
-
 Outcomes = Iterator[Outcome[State]]
 ENDED = {"gave": "nothing: the run ended"}
 OK = {"ok": True}
 
 
-def spawn(task: str, *program: str, backoff: int = 0, life: int | None = None) -> Action:
-    return Action("spawn", "client", task=task, program=program, backoff=backoff, life=life)
+def spawn(task: str, *program: str, backoff: int = 0, life: int | None = None, **more: int) -> Action:
+    return Action("spawn", "client", task=task, program=program, backoff=backoff, life=life, **more)
 
 
 def _spawn(state: State, request: Action) -> Outcomes:
@@ -128,6 +72,11 @@ def _spawn(state: State, request: Action) -> Outcomes:
         yield Outcome(state, OK, ONCE)
     else:
         task = Task(request["task"], tuple(request["program"]), request["backoff"], request["life"])
+        task = task._replace(
+            delay=request.get("delay"),
+            most=request.get("most", 0),
+            attempts=request.get("attempts", ATTEMPTS),
+        )
         yield Outcome(state.put(task), OK, SPAWNS)
 
 
@@ -138,9 +87,13 @@ def _emit(state: State, request: Action) -> Outcomes:
         return
     for task in state.tasks:
         at = task.awaits
-        if task.status == "waiting" and task.timer and at is not None and task.program[at] == f"wait {event}":
+        if at is None or task.program[at] != f"wait {event}":
+            continue
+        if task.status == "waiting" and task.timer:
             woken = task.saving(at, f"payload {payload}")._replace(timer=0, awaits=None)
             state, rule = state.put(woken), ROUSES
+        else:
+            rule = LEAVES_CANCELLED if task.status == "cancelled" else TOO_LATE
     yield Outcome(state._replace(events=state.events | {(event, payload)}), OK, rule)
 
 
@@ -167,6 +120,8 @@ def _claim(state: State, request: Action) -> Outcomes:
     for task in state.tasks:
         if task.status in LIVE and task.life == 0:
             state, cause = state.put(task.cancelled()), OUTLIVES
+        elif task.status in LIVE and task.delay == 0:
+            state, cause = state.put(task.cancelled()), STALLS if task.started else NEVER_STARTS
     expired = [task.failed() for task in state.tasks if task.status == "running" and not task.timer]
     for task in expired:
         rule = RECLAIMS if task.status == "waiting" else GIVES_UP
@@ -212,7 +167,10 @@ def _handle(state: State, request: Action) -> Outcomes:
         # The claim may have been lost since the check. A later attempt's checkpoint then stands.
         value = f"attempt {run.attempt}"
         after = extended.saving(at, value) if holds else task.saving(at, saved or value)
-        yield _gives(state.put(after), run, value, CHECKPOINTS if task.timer else LATE)
+        after = after if task.delay is None else after._replace(delay=DELAY)
+        yield _gives(
+            state.put(after), run, value, CROSSES if not holds else CHECKPOINTS if task.timer else LATE
+        )
     elif not holds:
         yield stopped
         # It need not learn of its loss from an operation that writes nothing.
@@ -224,7 +182,8 @@ def _handle(state: State, request: Action) -> Outcomes:
         then = Action("replay", run.worker, run=run, reply=(("gave", "more time"),), rule=EXTENDS)
         yield Outcome(state.put(extended), rule=EXTENDS if task.timer else LATE, then=then)
     elif verb == "fail":
-        yield Outcome(state.put(task.failed()), ENDED, RETRIES if task.attempt < task.attempts else GIVES_UP)
+        again = BACKS_OFF if task.most and task.attempt > 1 else RETRIES
+        yield Outcome(state.put(task.failed()), ENDED, again if task.attempt < task.attempts else GIVES_UP)
     elif verb == "check":
         yield Outcome(state, rule=IDLE, then=request.but("save"))
     elif operation == "return":
@@ -276,8 +235,8 @@ def _wait(state: State, run: Run, task: Task, at: int) -> Outcomes:
 
 
 class DurableTasks(Model[State]):
-    bounds = "2 workers, 2 tasks of 2 operations, 2 events, 2 attempts and one more by hand"
-    leaves_out = ("max_delay", "cleanup and partitioned queues", "waits for another task's result", "batches")
+    bounds = "2 workers, 2 tasks of 2 operations, 2 events, 3 attempts"
+    leaves_out = ("cleanup and partitioned queues", "waits for another task's result", "batches")
     rules = tuple(value for value in globals().values() if isinstance(value, Rule))
     interchangeable = WORKERS
     recovery_steps = 40
@@ -305,6 +264,8 @@ class DurableTasks(Model[State]):
             yield from (spawn("task 1", *program) for program in PROGRAMS)
             yield spawn("task 1", "step", "step", backoff=BACKOFF)
             yield spawn("task 1", "step", "step", life=LIFE)
+            yield spawn("task 1", "step", delay=DELAY)
+            yield spawn("task 1", "step", backoff=BACKOFF, most=MOST_BACKOFF, attempts=3)
             return
         first = state.tasks[0]
         for worker in WORKERS:
@@ -339,7 +300,7 @@ class DurableTasks(Model[State]):
                 "status": task.status,
                 "attempt": task.attempt,
                 "timer": task.timer,
-                "steps": [v for op, v in zip(task.program, task.saved, strict=True) if op == "step" and v],
+                "steps": [v for op, v in zip(task.program, task.saved, strict=False) if op == "step" and v],
                 "result": list(task.result),
             }
             for task in state.tasks
@@ -351,7 +312,8 @@ class DurableTasks(Model[State]):
             f"{t.name}'s {'claim' if t.status == 'running' else 'wake-up'}": t.timer for t in state.tasks
         }
         lives = {f"{t.name}'s max_duration": t.life for t in state.tasks if t.started and t.status in LIVE}
-        return {label: seconds for label, seconds in (timers | lives).items() if seconds}
+        delays = {f"{t.name}'s max_delay": t.delay for t in state.tasks if t.status in LIVE}
+        return {label: seconds for label, seconds in (timers | lives | delays).items() if seconds}
 
     def elapse(self, state: State, seconds: int) -> State:
         def less(value: Any) -> Any:
@@ -362,6 +324,7 @@ class DurableTasks(Model[State]):
                 task._replace(
                     timer=less(task.timer),
                     life=less(task.life) if task.started else task.life,
+                    delay=less(task.delay),
                     saved=tuple(map(less, task.saved)),
                 )
                 for task in state.tasks

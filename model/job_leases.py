@@ -15,11 +15,13 @@ from aftercrash import ANY, Action, Eventually, Model, Outcome, Rule
 TIMEOUT, DELAY, BATCH, PAST = 3600, 500, 2, -1
 WORKERS = ("a", "b")
 JOBS = ("job 1", "job 2", "job 3")
-LIMITS = {"free": 0, "serial": 1, "pair": 2}
+LIMITS = {"free": 0, "serial": 1, "pair": 2, "capped": 0}
 """Each entrypoint's concurrency limit, where 0 is none."""
 HOLDS = "serial"
 """The entrypoint that keeps its failed jobs."""
-FLEETS = (("free", "serial"), ("pair",))
+CAPPED, CAP = "capped", 4
+"""The entrypoint whose workers have a max_concurrent_tasks, and that number."""
+FLEETS = (("free", "serial"), ("pair",), (CAPPED,))
 """The entrypoints that are served together."""
 ENDINGS = {"return": "successful", "raise": "exception", "interrupt": "canceled"}
 
@@ -34,6 +36,7 @@ ORDERS_STALE = Rule("priority holds between stale and queued jobs", NOTES)
 NOT_DUE = Rule("a job that is deferred, held or alive is not picked", RELIABLE)
 CAPS = Rule("no more jobs are picked than the entrypoint's limit", LIMITED)
 FULL = Rule("an entrypoint at its limit takes no new job", LIMITED)
+BUSY = Rule("a worker picks no more jobs than its max_concurrent_tasks", LIMITED)
 RECLAIMS = Rule("a job with a stale heartbeat is picked again", RELIABLE, claim="recovery progress")
 RECLAIMS_FULL = Rule(
     "a stale job is picked again at its entrypoint's limit", LIMITED, claim="recovery progress"
@@ -146,8 +149,8 @@ class JobLeases(Model[State]):
     doubles: bool = False
     """Before 1.5, a worker that picked its own stale job started it again, as at-least-once delivery allows."""
 
-    bounds = "2 workers, 3 jobs, batches of 2, limits of 1 and 2, one retry"
-    leaves_out = ("schedules", "a worker's own cap on tasks", "cancellation scopes", "statistics", "upgrades")
+    bounds = "2 workers, 3 jobs, batches of 2, limits of 1 and 2, one retry; 5 jobs for a cap of 4"
+    leaves_out = ("schedules", "cancellation scopes", "statistics", "upgrades")
     rules = tuple(value for value in globals().values() if isinstance(value, Rule))
     interchangeable = WORKERS
     sometimes = {
@@ -162,10 +165,13 @@ class JobLeases(Model[State]):
 
     def actions(self, state: State) -> Iterator[Action]:
         if not state.jobs:
-            yield from (enqueue(JOBS[0], each) for each in LIMITS if self.modern or each != "pair")
+            yield from (enqueue(JOBS[0], each) for each in ("free", "serial", "pair")[: 2 + self.modern])
             yield from (enqueue(JOBS[0], "free", due=DELAY), enqueue(JOBS[0], "free", priority=1))
             return
         first = state.jobs[0]
+        if first.entrypoint == CAPPED:
+            yield from (poll(worker, CAPPED) for worker in WORKERS)
+            return
         for name in JOBS[len(state.jobs) :][:1]:
             yield enqueue(name, first.entrypoint)
             if name == JOBS[1] and first.entrypoint != "pair":
@@ -218,8 +224,10 @@ class JobLeases(Model[State]):
         return [job for job in handed if job not in waiting]
 
     def _fits(self, state: State, worker: str, batch: tuple[Job, ...]) -> bool:
+        own = [job for job in state.jobs if job.holder == worker and not job.orphan]
+        if sum(job.entrypoint == CAPPED for job in {*own, *batch}) > CAP:
+            return False
         if not self.modern:
-            own = [job for job in state.jobs if job.holder == worker and not job.orphan]
             full = any(job.entrypoint == "serial" for job in (*own, *state.handed(worker)))
             return not (full and any(job.entrypoint == "serial" for job in batch))
         picked = [job.entrypoint for job in state.jobs if job.status == "picked" or job in batch]
@@ -271,6 +279,8 @@ class JobLeases(Model[State]):
                 if any(picked.count(j.entrypoint) == LIMITS[j.entrypoint] for j in stale)
                 else RECLAIMS
             )
+        if left and len(batch) < BATCH and CAPPED in request["entrypoints"]:
+            return BUSY
         if not batch:
             return FULL if left else NOT_DUE
         if any(LIMITS[job.entrypoint] for job in left) and len(batch) < BATCH:
@@ -328,7 +338,8 @@ class JobLeases(Model[State]):
 
     def deadlines(self, state: State) -> Mapping[str, int]:
         kinds = {"queued": "delay", "picked": "heartbeat"}
-        return {f"{job.name}'s {kinds[job.status]}": job.due for job in state.active() if job.due >= 0}
+        timed = (job for job in state.active() if job.due >= 0 and job.entrypoint != CAPPED)
+        return {f"{job.name}'s {kinds[job.status]}": job.due for job in timed}
 
     def elapse(self, state: State, seconds: int) -> State:
         return state._replace(

@@ -25,6 +25,7 @@ ONLY_PENDING = Rule("a run records no outcome for a workflow that is back in a q
 SAVES = {
     "step": Rule("a finished step is saved, and its workflow goes on", WORKFLOWS),
     "retried step": Rule("a step's write to a stream is kept", TALKING),
+    "transaction": Rule("a transaction commits once, and its workflow goes on", WORKFLOWS),
     "recv": Rule("a receive consumes one message, and its workflow goes on", TALKING),
     "send": Rule("a workflow sends a message exactly once", TALKING),
     "write": Rule("a workflow writes to a stream exactly once", TALKING),
@@ -39,7 +40,7 @@ REPLAYED = {
     operation: Rule(
         f"a replayed {operation} changes nothing, and gives what it gave", TALKING, claim="recovery basis"
     )
-    for operation in ("recv", "send", "write", "publish", "child")
+    for operation in ("transaction", "recv", "send", "write", "publish", "child")
 }
 RETRIES = Rule("a step that fails is tried again, and may repeat its writes to a stream", TALKING)
 REWRITES = Rule("a step writes to a stream at least once", TALKING)

@@ -47,6 +47,8 @@ class Workflow(NamedTuple):
     """The idempotency keys of the messages sent to it."""
     stream: tuple[str, ...] = ()
     event: str | None = None
+    row: str | None = None
+    """What its transaction wrote to the application's database."""
     priority: int = 0
     timer: int | None = None
     """Seconds left of its sleep or wait, once that is saved."""

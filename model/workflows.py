@@ -25,11 +25,14 @@ PROGRAMS = (
     ("write", "retried step"),
     ("publish", "publish"),
     ("child",),
+    ("transaction",),
     ("sleep",),
     ("wait",),
 )
 FIRST, SECOND = "workflow 1", "workflow 2"
 RECOVERIES = 1
+BEGINS = {"sleep": "look", "wait": "look", "transaction": "commit"}
+"""What an operation does before it saves its result."""
 
 
 def start(*program: str, executor: str = "a", recoveries: int | None = None) -> Action:
@@ -52,6 +55,8 @@ def _operate(state: State, flow: Workflow, run: Run, failed: bool) -> tuple[Work
     match flow.program[len(run.seen)]:
         case "recv" | "wait":
             return flow._replace(inbox=flow.inbox[1:]), state, flow.inbox[0] if flow.inbox else "no message"
+        case "transaction":
+            return flow, state, str(flow.row)
         case "send":
             flow = flow._replace(inbox=(*flow.inbox, label))
         case "write":
@@ -67,14 +72,12 @@ def _operate(state: State, flow: Workflow, run: Run, failed: bool) -> tuple[Work
 
 def _count(state: State, flow: Workflow, run: Run) -> Iterator[tuple[State, Rule]]:
     """A workflow may run once, and once more for each recovery that it is allowed."""
-    most, stopped = 1 + (flow.recoveries or 0), state.swap(run, None)
+    most = 1 + (flow.recoveries or 0)
     if flow.ran < most:
         rule = rules.TRIES_AGAIN if flow.ran else rules.STARTS_OVER if flow.revived else rules.RUNS
         yield state.swap(run, run._replace(new=False)).put(flow._replace(ran=flow.ran + 1)), rule
     if flow.taken > most and flow.status == "PENDING":
-        yield stopped.release(flow.ended(EXCEEDED)), rules.GIVES_UP
-    if not run.owns:
-        yield stopped, rules.STALE
+        yield state.swap(run, None).release(flow.ended(EXCEEDED)), rules.GIVES_UP
 
 
 @dataclass(frozen=True)
@@ -91,7 +94,8 @@ class Workflows(Model[State]):
     bounds = "2 executors, 2 workflows of 2 operations, 2 messages, one queue of concurrency 1, 2 hand-overs"
     leaves_out = (
         "workflow time-outs, delays, rate limits and schedules",
-        "transactions, waits for an event or a child, partitions and application versions",
+        "waits for an event or a child, partitions and application versions",
+        "two recoveries of one executor at once",
     )
     rules = rules.ALL
     interchangeable = EXECUTORS
@@ -240,17 +244,15 @@ class Workflows(Model[State]):
         flow = state.flow_of(run)
         if run.new:
             yield from _count(state, flow, run)
-        elif flow.operation(run) not in STEPS:
-            yield state.swap(run, run._replace(moving=False)), rules.RUNS
-        elif flow.status == "CANCELLED":
+        elif flow.operation(run) in STEPS and flow.status == "CANCELLED":
             yield state.swap(run, None), rules.PREEMPTS
+            return
+        elif flow.operation(run) in STEPS and (saved := flow.result_for(run)):
+            yield state.swap(run, run.given(saved)), rules.REPLAYS
         else:
-            if saved := flow.result_for(run):
-                yield state.swap(run, run.given(saved)), rules.REPLAYS
-            else:
-                yield state.swap(run, run._replace(moving=False)), rules.RUNS
-            if not run.owns:
-                yield state.swap(run, None), rules.STALE
+            yield state.swap(run, run._replace(moving=False)), rules.RUNS
+        if not run.owns and (run.new or flow.operation(run) in STEPS):
+            yield state.swap(run, None), rules.STALE
 
     def _advance(self, state: State, request: Action, run: Run) -> Outcomes:
         flow = state.flow_of(run)
@@ -270,12 +272,13 @@ class Workflows(Model[State]):
             if operation == "child":
                 yield go(state, request, rules.ORPHANS, "save")
         elif request.verb == "advance":
-            timed = operation == "sleep" or (operation == "wait" and not flow.result_for(run))
-            yield go(state, request, rules.RUNS, "look" if timed else "save")
+            first = "save" if flow.result_for(run) and operation != "sleep" else BEGINS.get(operation, "save")
+            yield go(state, request, rules.RUNS, first)
         elif run.owns:
             yield from self._write(state, request, flow, run)
             # An owner that meets a saved result may park too, if that leaves a run to finish the work.
-            for other in stopped.runs if request.verb == "save" and flow.result_for(run) else ():
+            met = {"save": flow.result_for(run), "commit": flow.row}.get(request.verb)
+            for other in stopped.runs if met else ():
                 if other.workflow == flow.name:
                     yield go(stopped.pass_to(other), request, rules.CONFLICTS)
         else:
@@ -293,6 +296,10 @@ class Workflows(Model[State]):
             for times in (1, 2):
                 written = state.put(flow._replace(stream=flow.stream + ("from a step",) * times))
                 yield go(written, request, rules.RUNS if times == 1 else rules.REWRITES, "save")
+        elif request.verb == "commit":
+            yield go(
+                state.put(flow._replace(row=flow.row or f"by {run.executor}")), request, rules.RUNS, "save"
+            )
         elif request["fail"] and operation == "retried step":
             yield go(state, request, rules.RETRIES)
             yield go(state.swap(run, run._replace(moving=True)), request, rules.RETRIES)
@@ -305,6 +312,8 @@ class Workflows(Model[State]):
             state = state.swap(run, moved).put(flow).saved_by(moved)
             rule = {"failed": rules.SAVES_ERROR, "no message": rules.NO_MESSAGE}.get(value, rule)
             yield go(state, request, rule if run.owns else rules.STALE)
+            if flow.status != "PENDING":
+                yield go(state.swap(moved, None), request, rules.STALE)
 
     def _return(self, state: State, request: Action, flow: Workflow, run: Run) -> Outcomes:
         stopped = state.swap(run, None)
@@ -333,6 +342,7 @@ class Workflows(Model[State]):
                 "inbox": sorted(flow.inbox),
                 "stream": list(flow.stream),
                 "event": flow.event,
+                "rows": [flow.row] if flow.row else [],
                 "timer": flow.timer or 0,
             }
             for flow in state.flows

@@ -6,7 +6,7 @@ from aftercrash.model.workflows import FIRST, Workflows, enqueue
 
 # Each trace starts DBOS afresh, so this is one case for each rule and little else. Only PostgreSQL can lose
 # the reply to a commit, so it gets the most faults.
-QUICK = Effort(witnesses=68, faulted=37, races=2, traces=4, explore=40_000, batch=12)
+QUICK = Effort(witnesses=72, faulted=38, races=1, traces=4, explore=40_000, batch=12)
 
 
 def model(subject: Subject) -> Workflows:
@@ -31,7 +31,7 @@ scenario = Scenario(
             raced=True,
         ),
     ),
-    effort={"quick": QUICK, "quick sqlite": QUICK._replace(faulted=12, races=1, images=3)},
+    effort={"quick": QUICK, "quick sqlite": QUICK._replace(faulted=12, images=3)},
     hold_at=("world/effects",),
     unsupported=lambda subject: (
         "the driver needs 1.13 or later" if subject.release.release < (1, 13) else None

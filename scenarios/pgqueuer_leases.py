@@ -2,7 +2,15 @@
 
 from aftercrash import Effort, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.pgqueuer import adapter
-from aftercrash.model.job_leases import JobLeases
+from aftercrash.model.job_leases import CAPPED, JobLeases, enqueue, poll
+
+NEAR_THE_CAP = (
+    enqueue("job 1", CAPPED),
+    poll("a", CAPPED),
+    *(enqueue(f"job {number}", CAPPED) for number in (2, 3)),
+    poll("a", CAPPED),
+    *(enqueue(f"job {number}", CAPPED) for number in (4, 5)),
+)
 
 
 def model(subject: Subject) -> JobLeases:
@@ -17,8 +25,11 @@ scenario = Scenario(
     adapter=adapter,
     backends=("postgresql",),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
-    starts=(Start(depth=(0, 2, 4)),),
-    effort={"quick": Effort(witnesses=60, faulted=12, races=3, traces=9, explore=80_000, batch=7)},
+    starts=(
+        Start("a worker has room for one more job", NEAR_THE_CAP, depth=(0, 1, 2)),
+        Start(depth=(0, 2, 4)),
+    ),
+    effort={"quick": Effort(witnesses=60, faulted=16, races=3, traces=9, explore=80_000, batch=7)},
     unsupported=lambda subject: (
         "the driver needs 0.25 or later" if subject.release.release < (0, 25) else None
     ),

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from aftercrash import Action, Subject
 from aftercrash.adapters.dbos import reader
-from aftercrash.model import durable_tasks, job_leases, workflows
+from aftercrash.model import durable_tasks, job_leases, workflow_timers, workflows
 from aftercrash.model import workflow_rules as rules
 from aftercrash.scenarios import absurd_leases, dbos_workflows, eventsourcing_log, pgqueuer_leases
 from aftercrash.search.cases import Witnesses
@@ -16,6 +16,7 @@ from aftercrash.search.checker import Checker
 from aftercrash.search.space import vet
 
 ABSURD, DBOS, PGQUEUER = absurd_leases.scenario, dbos_workflows.scenario, pgqueuer_leases.scenario
+HANDOVER = (Action("recover", "b", executor="a"), Action("poll", "b"))
 RELEASES = [
     (eventsourcing_log.scenario, "9.5.6"),
     (ABSURD, "0.5.1"),
@@ -62,7 +63,7 @@ def test_a_model_keeps_its_own_promises(scenario, release):
 @pytest.mark.parametrize(
     ("scenario", "unreached"),
     [
-        (ABSURD, {durable_tasks.STAYS_OUT}),
+        (ABSURD, {durable_tasks.STAYS_OUT, durable_tasks.CROSSES}),
         (PGQUEUER, set()),
         (DBOS, {rules.REWRITES, rules.ORPHANS, rules.FOLLOWS, rules.STARTS_OVER}),
     ],
@@ -100,8 +101,7 @@ def test_a_retried_step_may_repeat_its_stream_write_but_a_workflow_may_not():
 
 
 def test_a_stale_executor_never_replaces_a_saved_step():
-    handover = (Action("recover", "b", executor="a"), Action("poll", "b"))
-    flows = first_workflow(workflows.start("step"), *handover, advance("b"), advance("a"))
+    flows = first_workflow(workflows.start("step"), *HANDOVER, advance("b"), advance("a"))
     assert {tuple(flow["steps"]) for flow in flows} == {("by b",)}
 
 
@@ -109,6 +109,31 @@ def test_messages_arrive_in_order_and_once():
     sends = map(workflows.send, ("message 1", "message 2", "message 1"))
     flows = first_workflow(workflows.start("recv", "recv"), *sends, advance(), advance(), advance())
     assert [(flow["result"], flow["inbox"]) for flow in flows] == [(["message 1", "message 2"], [])]
+
+
+@pytest.mark.parametrize("operation", ["sleep", "wait"])
+def test_a_recovered_workflow_keeps_its_first_deadline(operation):
+    flows = first_workflow(workflows.start(operation), advance(), 100, *HANDOVER, advance("b"))
+    assert {flow["timer"] for flow in flows} == {workflow_timers.SECONDS - 100}
+
+
+@pytest.mark.parametrize(("late", "waiting"), [(-1, True), (0, False)])
+def test_a_sleep_ends_on_time(late, waiting):
+    script = (workflows.start("sleep"), advance(), workflow_timers.SECONDS + late, advance())
+    assert {reply["running"][0]["waiting"] for reply, _ in allowed(model_of(DBOS), *script)} == {waiting}
+
+
+def test_a_workflow_that_keeps_crashing_is_given_up():
+    def statuses(crashes):
+        script = (workflows.start("step", recoveries=1), *("crash", Action("poll")) * crashes)
+        return {flow["status"] for flow in first_workflow(*script)}
+
+    assert (statuses(1), statuses(2)) == ({"PENDING"}, {"MAX_RECOVERY_ATTEMPTS_EXCEEDED"})
+
+
+def test_two_runs_commit_one_transaction():
+    flows = first_workflow(workflows.start("transaction"), *HANDOVER, advance("b"), advance("a"))
+    assert {tuple(flow["rows"]) for flow in flows} == {("by b",)}
 
 
 def test_the_dbos_reader_runs_no_code_from_the_store():

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from aftercrash import Adapter, Store, Target
-from aftercrash.model.durable_tasks import ATTEMPTS, LEASE, SLEEP, TIMEOUT
+from aftercrash.model.durable_task_state import ATTEMPTS
+from aftercrash.model.durable_tasks import LEASE, SLEEP, TIMEOUT
 
 TASKS = """
 SELECT task.params->>'task', task.state, run.attempt, task.completed_payload,
@@ -56,5 +57,9 @@ adapter = Adapter(
     ),
     database_clock=True,
     options={"lease": LEASE, "timeout": TIMEOUT, "sleep": SLEEP, "attempts": ATTEMPTS},
-    supplies=("a task handler that waits for orders", "the SDK's clock", "a new connection after one breaks"),
+    supplies=(
+        "a task handler that waits for orders",
+        "the clock that the SDK imports",
+        "a new connection after one breaks",
+    ),
 )

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import datetime
 import threading
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+from unittest import mock
 
-import absurd_sdk
 import psycopg
 
 if TYPE_CHECKING:
@@ -18,11 +18,32 @@ if TYPE_CHECKING:
 Reply = dict[str, Any]
 
 
+class Clock(datetime.datetime):
+    """The standard library's class, telling the trace's time."""
+
+    read: Callable[[], int]
+
+    @classmethod
+    def now(cls, tz: datetime.tzinfo | None = None) -> Self:
+        return cls.fromtimestamp(cls.read(), tz)
+
+
+with mock.patch("datetime.datetime", Clock):
+    import absurd_sdk
+
+
+class Worker(absurd_sdk.Absurd):  # type: ignore[misc]
+    """A handler is not told its attempt, so this notes what was claimed."""
+
+    def claim_tasks(self, **options: Any) -> Any:
+        self.claimed = super().claim_tasks(**options)
+        return self.claimed
+
+
 class Driver:
     @staticmethod
     def preload(ctx: Context) -> None:
-        # The SDK offers this function to tests as its clock.
-        absurd_sdk._get_current_time = lambda: datetime.fromtimestamp(ctx.now(), UTC)
+        Clock.read = ctx.now
 
     @staticmethod
     def setup(ctx: Context) -> None:
@@ -42,7 +63,7 @@ class Driver:
 
     def _connect(self) -> None:
         self.connection = psycopg.connect(self.ctx.dsn, autocommit=True)
-        self.app = absurd_sdk.Absurd(self.connection)
+        self.app = Worker(self.connection)
         self.app.register_task("program")(self._handler)
 
     def _call(self, call: Callable[[], object]) -> Reply:
@@ -62,11 +83,13 @@ class Driver:
     def clock(self) -> float:
         return float(self._value("SELECT extract(epoch FROM absurd.current_time())"))
 
-    def spawn(self, task: str, program: list[str], backoff: int, life: int | None) -> Reply:
+    def spawn(self, task: str, program: list[str], backoff: int, life: int | None, **more: int) -> Reply:
+        growth = {"kind": "exponential", "factor": 2, "max_seconds": more["most"]} if "most" in more else {}
+        limits = {"max_duration": life, "max_delay": more.get("delay")}
         options = {
-            "max_attempts": self.ctx.options["attempts"],
-            "retry_strategy": {"kind": "fixed", "base_seconds": backoff} if backoff else None,
-            "cancellation": {"max_duration": life} if life else None,
+            "max_attempts": more.get("attempts", self.ctx.options["attempts"]),
+            "retry_strategy": {"kind": "fixed", "base_seconds": backoff} | growth if backoff else None,
+            "cancellation": {name: seconds for name, seconds in limits.items() if seconds} or None,
         }
         params = {"task": task, "program": program}
         return self._call(lambda: self.app.spawn("program", params, idempotency_key=task, **options))
@@ -130,8 +153,7 @@ class Driver:
             self.reply = {"gave": "more time"}
 
     def _handler(self, params: dict[str, Any], context: Any) -> list[str]:
-        # The SDK shows a handler its attempt only here.
-        attempt = context._task["attempt"]
+        attempt = self.app.claimed[0]["attempt"]
         self.reply = {"task": params["task"], "attempt": attempt}
 
         def step(number: int) -> str:

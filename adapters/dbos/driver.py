@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import dbos
+import sqlalchemy
 from dbos import DBOS, DBOSClient, SetWorkflowID
 from sqlalchemy.exc import OperationalError
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 Reply = dict[str, Any]
 QUEUE, VERSION = "jobs", "1"
 OK = {"ok": True}
+ID_TAKEN = (dbos.error.MaxRecoveryAttemptsExceededError, dbos.error.DBOSConflictingWorkflowError)
+"""The refusals of an id that DBOS gave up on, or that another function has. Like any repeat, they start nothing."""
 timers, admin = Timers(), Admin()
 
 
@@ -55,8 +58,27 @@ class Application:
         self.program = DBOS.workflow(name="program")(program)
         limited = DBOS.workflow(name="limited program", max_recovery_attempts=ctx.options["recoveries"])
         self.limited_program = limited(limited_program)
-        # Before 3.0 a queue is declared in the code, and from then on it is stored.
-        self.queue = None if _stores_queues(ctx) else dbos.Queue(QUEUE, concurrency=1, priority_enabled=True)
+        self.datasource: Any = None
+        if not _modern(ctx):
+            self.queue = dbos.Queue(QUEUE, concurrency=1, priority_enabled=True)
+
+            def transaction(workflow: str) -> str:
+                return self._insert(DBOS.sql_session, workflow)
+
+            self.transaction = DBOS.transaction(name="transaction")(transaction)
+
+    def _insert(self, session: Any, workflow: str) -> str:
+        row = {"workflow": workflow, "entry": f"by {self.ctx.actor}"}
+        session.execute(sqlalchemy.text("INSERT INTO ledger VALUES (:workflow, :entry)"), row)
+        return row["entry"]
+
+    def _transact(self, workflow: str) -> Any:
+        if not _modern(self.ctx):
+            return self.transaction(workflow)
+        source = self.datasource
+        return source.run_tx_step(
+            {"name": "transaction"}, lambda: self._insert(source.sql_session(), workflow)
+        )
 
     def _run(self, operations: list[str]) -> list[str]:
         self.started += 1
@@ -102,6 +124,8 @@ class Application:
             seconds = self.ctx.options["seconds"] if operation == "wait" else 0
             with timers.keeping(run.alarm):
                 return DBOS.recv(timeout_seconds=seconds) or "no message"
+        if operation == "transaction":
+            return str(self._transact(run.workflow))
         if operation == "sleep":
             with timers.keeping(run.alarm):
                 DBOS.sleep(self.ctx.options["seconds"])
@@ -113,27 +137,34 @@ class Application:
             DBOS.set_event("event", label)
         else:
             with SetWorkflowID(f"{run.workflow}'s child"):
-                if self.queue:
+                if not _modern(self.ctx):
                     self.queue.enqueue(self.program, ["step"])
                 else:
                     DBOS.enqueue_workflow(QUEUE, self.program, ["step"])
         return "done"
 
 
-def _stores_queues(ctx: Context) -> bool:
+def _modern(ctx: Context) -> bool:
+    """3.0 stores its queues, runs transactions on a datasource, and has no admin server."""
     return int(ctx.release.split(".")[0]) >= 3
 
 
+def _url(ctx: Context, file: str) -> str:
+    return ctx.dsn.replace("://", "+psycopg://", 1) or f"sqlite:///{ctx.store}/{file}.sqlite"
+
+
 def _urls(ctx: Context) -> dict[str, str]:
-    url = ctx.dsn or f"sqlite:///{ctx.store}/dbos.sqlite"
-    # Release 1 always opens an application database too.
-    return {"system_database_url": url} | ({"application_database_url": url} if ctx.release[0] == "1" else {})
+    application = {} if _modern(ctx) else {"application_database_url": _url(ctx, "application")}
+    return {"system_database_url": _url(ctx, "dbos")} | application
 
 
 def _launch(ctx: Context, migrate: bool = False) -> None:
-    quiet = {"run_admin_server": not _stores_queues(ctx), "enable_otlp": False, "disable_otlp": True}
+    quiet = {"run_admin_server": not _modern(ctx), "enable_otlp": False, "disable_otlp": True}
     # Each trace launches DBOS afresh. These save a connection and a search of the catalog every time.
-    cheap = {"run_migrations": migrate, "db_engine_kwargs": {"use_native_hstore": False} if ctx.dsn else None}
+    engine = {"use_native_hstore": False} if ctx.dsn else None
+    cheap = {"run_migrations": migrate, "db_engine_kwargs": engine}
+    if _modern(ctx):
+        Driver.app.datasource = dbos.SQLAlchemyDatasource.create(_url(ctx, "application"), engine)
     DBOS(
         config={"name": "aftercrash", "executor_id": ctx.actor, "application_version": VERSION}
         | quiet
@@ -160,7 +191,9 @@ class Driver:
     @staticmethod
     def setup(ctx: Context) -> None:
         _launch(ctx, migrate=True)
-        if _stores_queues(ctx):
+        with sqlalchemy.create_engine(_url(ctx, "application")).begin() as connection:
+            connection.exec_driver_sql("CREATE TABLE ledger (workflow text, entry text)")
+        if _modern(ctx):
             DBOS.register_queue(QUEUE, global_concurrency=1)
         timers.settle()
 
@@ -192,8 +225,7 @@ class Driver:
         }
 
     def start(self, workflow: str, program: list[str], recoveries: int | None = None) -> Reply:
-        # Some releases refuse the id of a workflow that they gave up on, and others return its handle.
-        with SetWorkflowID(workflow), suppress(dbos.error.MaxRecoveryAttemptsExceededError):
+        with SetWorkflowID(workflow), suppress(*ID_TAKEN):
             DBOS.start_workflow(self.app.limited_program if recoveries else self.app.program, program)
         return self.launch()
 
@@ -229,7 +261,8 @@ class Driver:
             while int(time.time()) == second:
                 time.sleep(0.01)
         try:
-            self.client.enqueue(options, program)
+            with suppress(*ID_TAKEN):
+                self.client.enqueue(options, program)
         except dbos.error.DBOSQueueDeduplicatedError:
             return {"error": "duplicate"}
         return OK

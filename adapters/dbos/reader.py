@@ -47,6 +47,9 @@ def _tables(store: Store) -> dict[str, list[Row]]:
             cursor = database.execute(f"SELECT * FROM {'' if sqlite else 'dbos.'}{table}")
             columns = [column[0] for column in cursor.description or ()]
             tables[table] = [dict(zip(columns, row, strict=True)) for row in cursor]
+    with store.sqlite("application.sqlite") if sqlite else store.postgres() as database:
+        rows = database.execute("SELECT workflow, entry FROM ledger ORDER BY entry")
+        tables["ledger"] = [{"workflow_uuid": workflow, "entry": entry} for workflow, entry in rows]
     return tables
 
 
@@ -72,6 +75,7 @@ def _workflow(status: Row, tables: dict[str, list[Row]], now: float) -> Row:
         "inbox": sorted(decode(row["message"]) for row in messages if not row.get("consumed")),
         "stream": [decode(row["value"]) for row in sorted(rows("streams"), key=lambda row: row["offset"])],
         "event": next((decode(row["value"]) for row in rows("workflow_events")), None),
+        "rows": [row["entry"] for row in rows("ledger")],
         "timer": round(max([now, *ends]) - now),
     }
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aftercrash import Adapter, Store, Target
-from aftercrash.model.job_leases import BATCH, DELAY, HOLDS, LIMITS, PAST, TIMEOUT
+from aftercrash.model.job_leases import BATCH, CAP, CAPPED, DELAY, HOLDS, LIMITS, PAST, TIMEOUT
 
 # Releases before 1.0 have no column for attempts.
 QUEUE = """
@@ -33,7 +33,14 @@ adapter = Adapter(
     read=read,
     target=Target("pgqueuer", "pgqueuer", pin="1.6.0", needs=lambda release: ["asyncpg>=0.30"]),
     database_clock=True,
-    options={"timeout": TIMEOUT, "delay": DELAY, "batch": BATCH, "limits": LIMITS, "holds": HOLDS},
+    options={
+        "timeout": TIMEOUT,
+        "delay": DELAY,
+        "batch": BATCH,
+        "limits": LIMITS,
+        "holds": HOLDS,
+        "caps": {CAPPED: CAP},
+    },
     supplies=(
         "job handlers that wait for orders",
         "the moments at which a worker's polls reach the database, and its event loop's timers",

@@ -207,7 +207,10 @@ class Driver:
             settings = holds if self.modern else {"retry_timer": self.timeout}
             manager.entrypoint(name, concurrency_limit=self.ctx.options["limits"][name], **settings)(handle)
         timeout = {"heartbeat_timeout": self.timeout} if self.modern else {}
-        run = manager.run(timedelta(seconds=POLL_SECONDS), self.ctx.options["batch"], **timeout)
+        cap = self.ctx.options["caps"].get(entrypoints[0])
+        run = manager.run(
+            timedelta(seconds=POLL_SECONDS), self.ctx.options["batch"], max_concurrent_tasks=cap, **timeout
+        )
         self.tasks.append(asyncio.create_task(run))
 
     async def _handle(self, run: Run) -> None:
