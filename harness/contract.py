@@ -73,6 +73,8 @@ class Rule(NamedTuple):
     """The documents are silent, so the model allows each reasonable outcome."""
     claim: Claim = "composition safety"
     """The claim of a qualification report that this rule is evidence for."""
+    needs_fault: bool = False
+    """Its outcomes, such as "the store is busy", are allowed only once a fault has fired."""
 
 
 class Outcome(NamedTuple, Generic[S]):

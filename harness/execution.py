@@ -253,6 +253,8 @@ class Execution(History):
                 if overlapped or self.oracle.expectation(number):
                     raise self._with_damage(call, violated.failure) from None
                 raise HarnessError(f"Model.step gives no outcome{self._so_far()}; yield one") from None
+            if rule.needs_fault and not self._was_hurt():
+                raise Violated(Failure(rule.name, request.verb, ("no fault",), "a fault first", show(reply)))
         if heard:
             self.sandbox.remember(call)
         else:

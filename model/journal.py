@@ -18,6 +18,7 @@ DEFINITE = Rule(
     "a commit that answers failed has written nothing",
     "LoopX's authority_store.ts: the guarantee explicit_ambiguous_commit",
     claim="recovery basis",
+    needs_fault=True,
 )
 
 _EVENTS = Events(fields=("id", "sequence", "type"), outbox=False, retention=False)

@@ -21,6 +21,7 @@ def test_a_sound_store_passes_under_every_fault(flaw):
         ("in-place", "crash", 1),
         ("no-file-sync", "power-loss", 1),
         ("no-folder-sync", "power-loss", 2),
+        ("dsync-once", "power-loss", 2),
         ("no-lock", "pause", 3),
         ("swallows", "io-error", 1),
         ("short-write", "io-error", 1),
@@ -59,3 +60,8 @@ def test_two_lanes_find_what_one_does():
     one, two = (search("repeats", "crash lost-response", lanes=lanes) for lanes in (1, 2))
     assert one.findings and one.findings == two.findings
     assert (one.traces, one.steps, one.crash_states) == (two.traces, two.steps, two.crash_states)
+
+
+def test_moving_a_file_out_of_the_store_is_a_point():
+    result = search("moves-out", kinds=("exhaustive",))
+    assert result.findings[0].counterexample.failure.faults == ("crash in add, after unlink tokens.json",)

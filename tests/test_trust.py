@@ -86,6 +86,14 @@ def test_the_watchdog_stops_a_runaway_target(flaw, got):
     ]
 
 
+def test_an_answer_that_only_a_fault_excuses_is_a_finding_without_one():
+    assert [each.expected for each in search("busy", "").findings] == ["a fault first"]
+
+
+def test_a_fixture_keeps_its_children_through_a_crash():
+    assert search("fixture").verdict == "pass"
+
+
 def test_a_target_that_floods_its_output_still_runs():
     assert search("floods", "lost-response", kinds=("random",)).verdict == "pass"
 

@@ -30,8 +30,13 @@ class Disk:
             self._sync(self._root, deep=True)
         elif stop.kind == "sync":
             self._sync(self._pin(stop.descriptor, follow=True), deep=False)
-        elif stop.kind == "write" and stop.position()[1] & os.O_DSYNC:
-            self._write_through.add(self._pin(stop.descriptor, follow=True))
+        elif stop.kind == "write":
+            inode = self._pin(stop.descriptor, follow=True)
+            if stop.position()[1] & os.O_DSYNC:
+                self._write_through.add(inode)
+            elif inode in self._write_through:
+                self._write_through.remove(inode)
+                self._sync(inode, deep=False)
 
     def left(self, how: str, prefix: str) -> Files:
         """The files that are left, with paths that start with `prefix`."""

@@ -116,6 +116,7 @@ def _create(root: str, path: str, entry: Entry) -> None:
     else:
         descriptor = os.open(root + path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, stat.S_IMODE(entry.mode))
         try:
+            os.fchmod(descriptor, stat.S_IMODE(entry.mode))
             if os.write(descriptor, entry.content) < len(entry.content):
                 raise Unavailable(f"there is no room left in {os.path.dirname(root)}")
         finally:

@@ -7,6 +7,7 @@ import json
 import os
 import socket
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from aftercrash.contract import Action
 from aftercrash.errors import HarnessError
 from aftercrash.inside import host
 from aftercrash.inside.context import Context
+from aftercrash.inside.guardian import descendants
 from aftercrash.sandbox import seccomp
 from aftercrash.sandbox.guarded import Guarded
 from aftercrash.sandbox.loop import Loop
@@ -90,7 +92,8 @@ class Host:
             self.guarded = Guarded(output=printing, pass_fds=[self._far])
         os.close(printing)
         loop.add(self._printed, self._keep_output)
-        self.fixtures: frozenset[int] = frozenset()
+        self._pid = 0
+        self._fixtures: set[int] = set()
         self.verbs: frozenset[str] = frozenset()
 
     def boot(self, adapter: Adapter, installed: Installed, ctx: Context) -> None:
@@ -106,7 +109,9 @@ class Host:
         # With -c, the host's own folder stays off the path. The current folder is the empty HOME.
         script = f"import runpy; runpy.run_path({host.__file__!r}, run_name='__main__')"
         command = [installed.python, "-c", script, str(self._far)]
-        self.guarded.start(command, env=env | dict(adapter.env), cwd=env["HOME"], pass_fds=[self._far])
+        self._pid = self.guarded.start(
+            command, env=env | dict(adapter.env), cwd=env["HOME"], pass_fds=[self._far]
+        )
         driver = adapter.driver
         fields = asdict(ctx)
         orders = {
@@ -139,7 +144,11 @@ class Host:
             raise HarnessError(
                 f"the driver imported {origin}, which is not the target in {installed.package_dir}"
             )
-        self.verbs, self.fixtures = frozenset(greeting["verbs"]), frozenset(self.guarded.processes())
+        self.verbs, self._fixtures = frozenset(greeting["verbs"]), {*self.guarded.processes()} - {self._pid}
+
+    def spared(self) -> frozenset[int]:
+        """The processes that no crash touches: the fork server, and each fixture with its children."""
+        return frozenset([self._pid, *self._fixtures, *chain(*map(descendants, self._fixtures))])
 
     def fork(self, watched: bool) -> tuple[Worker, list[int]]:
         """A new worker, and its seccomp listener if it is watched."""

@@ -79,6 +79,10 @@ class Namer:
         if stop.kind == "sync-all":
             stop.path, stop.durable = "", False
             return True
+        if stop.kind == "rename" and not (
+            stop.file.startswith(self._data) or os.path.realpath(stop.file).startswith(self._data)
+        ):
+            stop.turn_to_source()
         if not stop.file.startswith("/") or stop.file.startswith(self._private):
             return False
         try:

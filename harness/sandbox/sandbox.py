@@ -201,7 +201,7 @@ class Sandbox:
     def kill(self) -> None:
         """SIGKILL the target's whole process tree, and wait until the database has seen it go."""
         if not self._fresh or self.workers:
-            self.host.guarded.kill(spare=self.host.fixtures)
+            self.host.guarded.kill(spare=self.host.spared())
             self._forget_processes()
         if proxy := self.proxy:
             for link in proxy.links:
@@ -225,7 +225,7 @@ class Sandbox:
         for other in self._loop.turn(0):
             other.go()
         self.let_go(stop)
-        helpers = set(processes) - self.host.fixtures - {worker.pid for worker in self.workers}
+        helpers = set(processes) - self.host.spared() - {worker.pid for worker in self.workers}
         self.wait(lambda: bool(helpers or (self.proxy and self.proxy.draining())), may_block=bool(helpers))
         return bool(helpers)
 

@@ -145,6 +145,13 @@ class FileStop(Stop):
             return os.path.lexists(self.file) != (self.kind == "unlink")
         return False
 
+    def turn_to_source(self) -> None:
+        """Look at a rename as the loss of its old name."""
+        source = Syscall(None, None, "unlink", *((None, 0) if self._name == "rename" else (0, 1)))
+        self._call, self.kind, self.file = source, source.kind, ""
+        with suppress(OSError, OverflowError):
+            self.file = self._resolve()
+
     def go(self) -> None:
         self._answer(0, 0, 1)
 

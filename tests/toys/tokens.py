@@ -20,6 +20,7 @@ ADDS, ONCE = Rule("a new token is added"), Rule("a token is added once")
 @dataclass(frozen=True)
 class Tokens(Model):
     unreachable: bool = False
+    busy: bool = False
     rules = (ADDS, ONCE)
     interchangeable = ("a", "b")
 
@@ -38,6 +39,8 @@ class Tokens(Model):
             yield Outcome(state, {"ok": False}, ONCE)
         else:
             yield Outcome((*state, request["token"]), {"ok": True}, ADDS)
+        if self.busy:
+            yield Outcome(state, {"busy": True}, Rule("a hurt store may be busy", needs_fault=True))
 
     def view(self, state):
         return {"tokens": state, "total": len(state)}
@@ -48,11 +51,19 @@ class Files:
         self.ctx, self.flaw, self.file = ctx, ctx.options["flaw"], ctx.store / "tokens.json"
 
     @staticmethod
+    def preload(ctx):
+        if ctx.options["flaw"] == "fixture":
+            careless = "import os, time; time.sleep(0.2); os.fork(); time.sleep(600)"
+            Files.fixture = subprocess.Popen([sys.executable, "-c", careless])
+
+    @staticmethod
     def setup(ctx):
         (ctx.store / "tokens.json").write_text('{"tokens": [], "total": 0}'.ljust(200))
 
     def add(self, token):
         self.misbehave(token)
+        if self.flaw == "busy" and token == "t2":
+            return {"busy": True}
         with open(self.ctx.store / "tokens.lock", "a") as lock:
             if self.flaw != "no-lock":
                 fcntl.flock(lock, fcntl.LOCK_EX)
@@ -77,6 +88,16 @@ class Files:
         if self.flaw == "outside":
             with open(os.path.expanduser("~/state"), "w") as file:
                 file.write("x")
+        if self.flaw == "dsync-once":
+            self.overwrite(self.file.read_bytes(), os.O_DSYNC)
+            self.overwrite(data.ljust(200), 0)
+            return
+        if self.flaw == "moves-out":
+            old, new = (Path(os.environ["TMPDIR"], name) for name in ("old", "new"))
+            new.write_bytes(data)
+            self.file.replace(old)
+            new.replace(self.file)
+            return
         draft = self.file if self.flaw == "in-place" else self.ctx.store / f"{os.getpid()}.tmp"
         with open(draft, "wb", 0 if self.flaw == "short-write" else -1) as file:
             with suppress(*[OSError] * (self.flaw == "swallows")):
@@ -89,6 +110,11 @@ class Files:
                 file.close()
         self.sync(self.ctx.store)
 
+    def overwrite(self, data, flags):
+        descriptor = os.open(self.file, os.O_WRONLY | flags)
+        os.write(descriptor, data)
+        os.close(descriptor)
+
     def sync(self, folder):
         if self.flaw != "no-folder-sync":
             descriptor = os.open(folder, os.O_RDONLY)
@@ -100,6 +126,8 @@ class Files:
     def misbehave(self, token):
         if self.flaw == "hangs" and token == "t2":
             time.sleep(60)
+        elif self.flaw == "fixture":
+            time.sleep(0.01)
         elif self.flaw == "floods":
             sys.stdout.write("x" * 1_000_000)
         elif self.flaw == "forks" and token == "t2":
@@ -178,13 +206,14 @@ def read_postgres(store):
 
 def toy(name, adapter, backend):
     effort = Effort(witnesses=10, faulted=2, races=8, traces=3, length=5, explore=200)
-    model, starts = Tokens(unreachable=name == "toy.unreachable"), [Start(depth=(2, 2, 2))]
+    model, starts = Tokens(name == "toy.unreachable", name == "toy.busy"), [Start(depth=(2, 2, 2))]
     efforts = dict.fromkeys(("quick", "ci", "deep"), effort)
     return Scenario(name, model, adapter, backends=[backend], starts=starts, effort=efforts)
 
 
 FILE_FLAWS = """sound in-place no-file-sync no-folder-sync no-lock repeats swallows short-write idle constant-reader
-outside mmap real-clock hangs floods forks raises daemon flaky unreachable cached-reader lies lies-and-loses"""
+outside mmap real-clock hangs floods forks raises daemon flaky unreachable cached-reader lies lies-and-loses
+busy fixture dsync-once moves-out"""
 for flaw in FILE_FLAWS.split():
     patience = 1 if flaw == "hangs" else 60
     adapter = Adapter(
