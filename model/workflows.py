@@ -161,7 +161,8 @@ class Workflows(Model[State]):
         if verb == "fork" and (not flow.saved or state.flow(f"{flow.name}'s fork")):
             return None
         # The driver stands in for the notification that tells a waiting receive of its message.
-        return action.but(notified=True) if verb == "advance" and flow.inbox and flow.timer else action
+        notified = verb == "advance" and flow.inbox and "wait" in flow.program
+        return action.but(notified=True) if notified else action
 
     def step(self, state: State, request: Action) -> Outcomes:
         executor = request.actor
@@ -359,9 +360,16 @@ class Workflows(Model[State]):
         up = state.up - {actor} if actor else frozenset()
         return state._replace(up=up, runs=tuple(run for run in state.runs if run.executor in up))
 
+    def abandoned(self, state: State, step: Action) -> Iterator[State]:
+        yield state
+        for run in state.runs_of(step.actor, step["workflow"]) if step.get("found") else ():
+            yield state.swap(run, run._replace(waiting=True))
+
     def unsure(self, request: Action, reply: Any) -> bool:
         # A poll that meets a locked row or a broken connection leaves its work to the next.
-        return request.verb == "poll" or super().unsure(request, reply)
+        # So does a receive that could not look for its message: it waits, and looks again.
+        missed = request.get("notified") and any(run["waiting"] for run in reply.get("running", ()))
+        return request.verb == "poll" or missed or super().unsure(request, reply)
 
     def retry(self, state: State, request: Action) -> Action | None:
         return None if request.verb in ("advance", "poll") else self.bind(state, request)
