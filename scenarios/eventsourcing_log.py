@@ -1,8 +1,17 @@
 """The eventsourcing library's versions, ordered log and followers."""
 
-from aftercrash import Effort, Mutant, Scenario, Start
+from aftercrash import Effort, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.eventsourcing import adapter
 from aftercrash.model.event_log import EventLog
+
+
+def unsupported(subject: Subject) -> str | None:
+    if subject.release.release < (9, 3):
+        return "the driver needs 9.3 or later"
+    if subject.release.release < (9, 4) and subject.backend == "postgresql":
+        return "before 9.4, saves fail here at random with: Couldn't get all notification IDs"
+    return None
+
 
 scenario = Scenario(
     name="eventsourcing.log",
@@ -13,7 +22,7 @@ scenario = Scenario(
     faults=("crash", "lost-response", "pause"),
     starts=(Start(depth=(1, 2, 4)),),
     effort={"quick": Effort(witnesses=50, traces=9)},
-    unsupported=lambda subject: "the driver needs 9.3 or later" if subject.release.release < (9, 3) else None,
+    unsupported=unsupported,
     mutants=(
         Mutant(
             "a follower records its events apart from its position",
