@@ -18,6 +18,8 @@ from aftercrash.scenario import BACKENDS, FAULTS, Scenario
 from aftercrash.settings import Settings
 
 BUNDLED = "aftercrash.scenarios"
+_FOLDERS: set[Path] = set()
+"""Those of the suites that are loaded."""
 
 
 class Source(NamedTuple):
@@ -37,8 +39,14 @@ def own(settings: Settings) -> list[Source]:
         files = [Path(pattern)] if Path(pattern).is_absolute() else sorted(settings.root.glob(pattern))
         if not files:
             raise HarnessError(f"no file fits {pattern!r}, which is among the scenarios in [tool.aftercrash]")
-        sources += [source for file in files for source in in_file(file)]
-    return sources
+        # A glob may take in a suite's neighbours too.
+        suites = [file for file in files if _declared(str(file.resolve()))] or files
+        sources += [source for file in suites for source in in_file(file)]
+    first: dict[str, Source] = {}
+    for source in sources:
+        if (other := first.setdefault(source.name, source)) != source:
+            raise HarnessError(f"{other.file} and {source.file} both declare {source.name}; rename one")
+    return list(first.values())
 
 
 def in_file(file: Path) -> list[Source]:
@@ -116,4 +124,15 @@ def _declared(path: str) -> dict[str, Scenario]:
         spec.loader.exec_module(module)
     except Exception:
         raise HarnessError(f"{file} did not load:\n{traceback.format_exc(-2).rstrip()}") from None
+    _refuse_borrowed(file.parent)
+    _FOLDERS.add(file.parent)
     return {value.name: value for value in vars(module).values() if isinstance(value, Scenario)}
+
+
+def _refuse_borrowed(folder: Path) -> None:
+    """Suites share one interpreter, so a second module of one name would silently be the first."""
+    for module in pkgutil.iter_modules([str(folder)]):
+        loaded = Path(getattr(sys.modules.get(module.name), "__file__", None) or "")
+        home = loaded.parent.parent if loaded.name == "__init__.py" else loaded.parent
+        if home in _FOLDERS - {folder} and not module.name.startswith(("conftest", "test_")):
+            raise HarnessError(f"{home} and {folder} each hold a module named {module.name}; rename one")

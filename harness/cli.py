@@ -1,5 +1,6 @@
 """The entry point: runs a command, and turns whatever stops it into one message and an exit code."""
 
+import io
 import signal
 import sys
 
@@ -8,6 +9,8 @@ from aftercrash.errors import HarnessError, Unavailable
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         code = _dispatch()
     except (HarnessError, Unavailable, OSError) as error:

@@ -123,6 +123,13 @@ class Run:
                 "the readback never changed: either the driver stores nothing, or the reader does not read "
                 "the store afresh, or Model.view shows none of the state"
             )
+        if (
+            self.tally.counts["changes read from the memo"]
+            and not self.tally.counts["changes read from the store"]
+        ):
+            result.errors.append(
+                "the reader shows the driver's memo, and not the store; read the store itself"
+            )
         if self.tally.counts["images not checked"] and not result.images_checked:
             result.shortfalls.append("no image was checked, as no sampled kill reached its point")
         if (reason := seccomp.missing()) and set(self.job.faults) - {"lost-response", "lease-expiry"}:

@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection, wait
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.finding import Sighting
 from aftercrash.job import Job
 from aftercrash.masking import masked
 from aftercrash.rig import Rig
@@ -41,7 +42,8 @@ def say(text: str) -> None:
 class Lane:
     """Keeps the last rig and its database server, since starting those costs more than most tasks."""
 
-    def __init__(self) -> None:
+    def __init__(self, tell: Callable[[Sighting], None] = lambda sighting: None) -> None:
+        self._tell = tell
         self.job: Job | None = None
         self.rig: Rig | None = None
         self._server: tuple[Any, Server] | None = None
@@ -75,7 +77,8 @@ class Lane:
     def _rig_for(self, job: Job) -> Rig:
         if self.rig is None or not same_rig(self.job, job):
             self._close_rig()
-            self.rig, self.job = Rig(job, self._server_for(job) if job.backend == "postgresql" else None), job
+            server = self._server_for(job) if job.backend == "postgresql" else None
+            self.rig, self.job = Rig(job, server, self._tell), job
         return self.rig
 
     def _server_for(self, job: Job) -> Server:
@@ -113,15 +116,18 @@ def _explained(error: Exception) -> HarnessError | Unavailable:
 class Pool:
     """Lanes by number. `collect` gives a task's result, or the `HarnessError` or `Unavailable` that it raised.
 
-    Each keeps as many `rigs` warm, for work that goes back and forth between targets.
+    Each keeps as many `rigs` warm, for work that goes back and forth between targets. `tell` hears of
+    failures while their tasks are still running.
     """
 
-    def __init__(self, size: int, rigs: int = 1) -> None:
-        self._rigs = rigs
+    def __init__(
+        self, size: int, rigs: int = 1, tell: Callable[[Job, Sighting], None] = lambda *_: None
+    ) -> None:
+        self._rigs, self._tell = rigs, tell
         self.jobs: list[Job | None] = [None] * size
         """The job whose rig each lane holds."""
         self._busy: dict[int, Task] = {}
-        self._own = [Lane() for _ in range(rigs)] if size == 1 else []
+        self._own = [Lane(lambda seen: tell(self._busy[0].job, seen)) for _ in range(rigs * (size == 1))]
         self._processes: dict[int, tuple[Any, Connection]] = {}
 
     def idle(self) -> list[int]:
@@ -143,18 +149,20 @@ class Pool:
             self._processes[number][1].send(task)
 
     def collect(self) -> tuple[Task, Any]:
-        if self._own:
-            task = self._busy.pop(0)
-            return task, _outcome(self._own, task)
+        while True:
+            number, message = (0, _outcome(self._own, self._busy[0])) if self._own else self._receive()
+            if not isinstance(message, Sighting):
+                return self._busy.pop(number), message
+            self._tell(self._busy[number].job, message)
+
+    def _receive(self) -> tuple[int, Any]:
         ready = wait([self._processes[number][1] for number in self._busy])[0]
         number = next(number for number in self._busy if self._processes[number][1] is ready)
         try:
-            return self._busy[number], self._processes[number][1].recv()
+            return number, self._processes[number][1].recv()
         except (EOFError, ConnectionError):
             self._processes.pop(number)[0].join()
-            return self._busy[number], HarnessError("a worker process of the harness was killed")
-        finally:
-            del self._busy[number]
+            return number, HarnessError("a worker process of the harness was killed")
 
     def map(self, tasks: Sequence[Task]) -> list[Any]:
         """The outcome of each task, in order."""
@@ -197,6 +205,6 @@ def _serve(connection: Connection, rigs: int) -> None:
     signal.signal(signal.SIGINT, lambda *_: None)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     with ExitStack() as stack, suppress(EOFError, ConnectionError):
-        lanes = [stack.enter_context(Lane()) for _ in range(rigs)]
+        lanes = [stack.enter_context(Lane(connection.send)) for _ in range(rigs)]
         while True:
             connection.send(_outcome(lanes, connection.recv()))

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from aftercrash.contract import Action
 from aftercrash.errors import HarnessError
 from aftercrash.execution import Execution
-from aftercrash.finding import IDLE, Violated
+from aftercrash.finding import IDLE, Sighting, Violated
 from aftercrash.job import Job
 from aftercrash.sandbox.sandbox import Image, Sandbox
 from aftercrash.tally import Tally, digest
@@ -26,7 +26,9 @@ STALL = 4.5
 
 
 class Rig:
-    def __init__(self, job: Job, server: Server | None) -> None:
+    def __init__(self, job: Job, server: Server | None, tell: Callable[[Sighting], None]) -> None:
+        """`tell` hears of each failure at once, so that an interrupted unit loses none."""
+        self._tell = tell
         self.sandbox = Sandbox(job.scenario.adapter, job.installed, job.backend, server)
         self.close = self.sandbox.close
         self._base: Image | None = None
@@ -108,7 +110,8 @@ class Rig:
             if ends:
                 self.end(execution)
         except Violated as violated:
-            self.tally.sight(sighting := execution.sighting(violated.failure))
+            if self.tally.sight(sighting := execution.sighting(violated.failure)):
+                self._tell(sighting)
             if self.job.search.observe:
                 self.tally.failed.setdefault(sighting.route(), sighting)
             self.tally.counts.update(["traces", "traces cut short"])

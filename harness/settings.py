@@ -34,14 +34,16 @@ def load(start: Path | None = None) -> Settings:
         table = tomllib.loads(file.read_text(encoding="utf-8-sig")).get("tool", {}).get("aftercrash", {})
     except (OSError, ValueError) as error:
         raise HarnessError(f"can't read {file}: {error}") from None
+    if not isinstance(table, dict):
+        raise HarnessError(f"{file}: write the settings under one heading, [tool.aftercrash]")
     for name, value in table.items():
         if name not in TYPES:
             raise HarnessError(
                 f"{file}: [tool.aftercrash] has no setting {name!r}; it has {', '.join(TYPES)}"
             )
         if not isinstance(value, TYPES[name]) or (
-            name == "scenarios" and not all(isinstance(each, str) for each in value)
+            name == "scenarios" and not all(isinstance(each, str) and Path(each).name for each in value)
         ):
-            shape = {list: "a list of strings", str: "a string", dict: "a table"}[TYPES[name]]
+            shape = {list: "a list of file names", str: "a string", dict: "a table"}[TYPES[name]]
             raise HarnessError(f"{file}: {name} in [tool.aftercrash] must be {shape}")
     return Settings(file.parent, **table)

@@ -41,11 +41,12 @@ class Tally:
         for sighting in other.sightings:
             self.sight(sighting)
 
-    def sight(self, sighting: Sighting) -> None:
-        """Keep the shortest sighting of each kind."""
+    def sight(self, sighting: Sighting) -> bool:
+        """Keep the shortest sighting of each kind. Returns whether this is the first."""
         same = [each for each in self.sightings if each.kind() == sighting.kind()]
         others = [each for each in self.sightings if each not in same]
         self.sightings = [*others, min([*same, sighting], key=order)]
+        return not same
 
 
 def order(sighting: Sighting) -> tuple[int, int, int, str]:

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import time
@@ -106,12 +107,49 @@ def daemon_folder(pid):
 @pytest.mark.parametrize(("number", "lanes"), [(signal.SIGINT, 2), (signal.SIGTERM, 1), (signal.SIGKILL, 2)])
 def test_nothing_outlives_the_harness(tmp_path, number, lanes):
     words = ["run", "toy.daemon", "--profile", "deep", "-j", str(lanes)]
+    bystander = subprocess.Popen(["sleep", "600"])
     with subprocess.Popen([*COMMAND, *words], cwd=project(tmp_path), stdout=subprocess.DEVNULL) as harness:
         folder = until(lambda: daemon_folder(harness.pid))
         family = descendants(harness.pid)
         harness.send_signal(number)
     assert harness.returncode != 0
     until(lambda: not any(map(alive, family)) and not folder.exists())
+    bystander.send_signal(signal.SIGUSR1)
+    assert bystander.wait() == -signal.SIGUSR1
+
+
+@pytest.mark.parametrize(("number", "lanes"), [(signal.SIGINT, 1), (signal.SIGKILL, 2)])
+def test_a_failure_is_saved_before_its_unit_of_work_ends(tmp_path, number, lanes):
+    words = ["run", "toy.fails-then-stalls", "--search", "exhaustive", "-j", str(lanes)]
+    with subprocess.Popen([*COMMAND, *words], cwd=project(tmp_path), stdout=subprocess.DEVNULL) as harness:
+        try:
+            saved = until(lambda: next(tmp_path.glob("out/counterexamples/*.json"), None))
+        finally:
+            harness.send_signal(number)
+    assert aftercrash("replay", saved, cwd=tmp_path).returncode == 1
+
+
+def test_a_terminal_that_lacks_a_character_changes_no_verdict(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert aftercrash("run", "toy.in-place", "--fail-fast", "-j", "1", cwd=project(tmp_path)).returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("[[tool.aftercrash]]", "under one heading"),
+        ('[tool.aftercrash]\nscenarios = [""]', "a list of file names"),
+        ('[tool.aftercrash]\nscenarios = ["a/suite.py", "b/suite.py"]', "each hold a module named jobqueue"),
+        ('[tool.aftercrash]\nscenarios = ["a/*.py"]', "both declare queue.leases"),
+    ],
+)
+def test_settings_that_could_mislead_are_refused(tmp_path, settings, message):
+    for name in "ab":
+        shutil.copytree(Path(__file__).parent.parent / "harness/template", tmp_path / name)
+    shutil.copy(tmp_path / "a/suite.py", tmp_path / "a/twin.py")
+    (tmp_path / "pyproject.toml").write_text(settings)
+    done = aftercrash("run", cwd=tmp_path)
+    assert done.returncode == 2 and message in done.stderr
 
 
 @pytest.mark.parametrize(("faults", "code"), [("crash,lost-response", 0), ("power-loss", 1)])

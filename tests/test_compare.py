@@ -72,6 +72,18 @@ def test_each_side_imports_the_modules_beside_its_own_package(till):
     assert till("compare", "--base", "./a", "--head", ".", "--faults", "none").code == 1
 
 
+def test_a_driver_that_imports_another_copy_of_the_target_is_refused(till):
+    detour = (
+        "    @staticmethod\n    def preload(ctx):\n        sys.path.insert(0, %r)\n        import till\n\n"
+    )
+    till.suite(
+        ("import json\n", "import json, sys\n"),
+        ("    @staticmethod\n", detour % str(till.root) + "    @staticmethod\n"),
+    )
+    ran = till("run", "--target", till.copy("a", GENEROUS))
+    assert ran.code == 2 and "which is not the target" in ran.text
+
+
 def test_one_changed_code_does_not_stand_for_another(till):
     base = till.copy("a", ('{"ok": False}', '{"ok": False, "error": "absent"}'))
     head = till.copy("b", ('{"ok": False}', '{"ok": False, "error": "oops" if books["sold"] else "unsold"}'))

@@ -62,6 +62,11 @@ def test_two_lanes_find_what_one_does():
     assert (one.traces, one.steps, one.crash_states) == (two.traces, two.steps, two.crash_states)
 
 
-def test_moving_a_file_out_of_the_store_is_a_point():
-    result = search("moves-out", kinds=("exhaustive",))
+def test_a_file_that_is_synced_elsewhere_and_moved_in_survives_a_power_loss():
+    assert search("drafts-outside", "power-loss").verdict == "pass"
+
+
+@pytest.mark.parametrize("flaw", ["moves-out", "moves-aside"])
+def test_moving_a_file_away_is_a_point(flaw):
+    result = search(flaw, kinds=("exhaustive",))
     assert result.findings[0].counterexample.failure.faults == ("crash in add, after unlink tokens.json",)

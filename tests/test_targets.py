@@ -293,6 +293,19 @@ def test_a_program_comes_from_the_first_suitable_folder(tmp_path, monkeypatch):
     assert programs.local(Program("tool", "11", "unused")) is None
 
 
+def test_a_broken_download_heals(tmp_path, monkeypatch):
+    def unpack(spec, prefix, *_):
+        (prefix / "bin").mkdir(parents=True)
+        (prefix / "bin/tool").write_text("whole")
+
+    monkeypatch.setenv("AFTERCRASH_CACHE", str(tmp_path))
+    monkeypatch.setattr(programs, "_install", unpack)
+    tool = programs.download("tool 1.*", "bin/tool", print) / "bin/tool"
+    tool.write_text("cut")
+    programs.download("tool 1.*", "bin/tool", print)
+    assert tool.read_text() == "whole"
+
+
 def test_doctor_downloads_nothing_and_names_what_is_missing(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("AFTERCRASH_CACHE", str(tmp_path / "cache"))
     doctor()

@@ -3,7 +3,7 @@
 import pytest
 from toys import job, search
 
-from aftercrash.sandbox import seccomp
+from aftercrash.sandbox import folder, seccomp
 from aftercrash.search.plan import plan
 
 
@@ -13,6 +13,7 @@ from aftercrash.search.plan import plan
         ("idle", "crash", "the readback never changed"),
         ("constant-reader", "crash", "the readback never changed"),
         ("cached-reader", "crash", "the readback never changed"),
+        ("talks", "", "over the limit of 16 MiB"),
         ("outside", "crash", "outside the watched folder"),
         ("real-clock", "lease-expiry", "clock did not move"),
         ("raises", "crash", "the driver's add raised"),
@@ -28,6 +29,7 @@ def test_a_broken_adapter_is_an_error(flaw, faults, message):
     ("flaw", "options", "gap"),
     [
         ("mmap", {}, "through a mapping"),
+        ("hard-link", {}, "may be a hard link"),
         ("sound", {"faults": "lease-expiry"}, "the fault lease-expiry never fired"),
         ("unreachable", {"faults": "crash lost-response"}, "never seen: a repeat"),
         ("sound", {"budget": 0}, "no trace was run"),
@@ -43,6 +45,20 @@ def test_missing_coverage_is_inconclusive(flaw, options, gap):
 def test_a_failure_that_does_not_repeat_is_kept_and_is_no_pass():
     result = search("flaky", "")
     assert (result.verdict, [each.reproduced for each in result.findings]) == ("inconclusive", [(0, 3)])
+
+
+def test_a_failure_that_repeats_only_sometimes_is_a_violation_with_its_count():
+    result = search("often", "", fail_fast=True)
+    assert (result.verdict, result.findings[0].reproduced) == ("violation", (2, 3))
+
+
+def test_a_reader_that_shows_the_drivers_memo_is_an_error():
+    assert "shows the driver's memo" in search("memo-reader", kinds=("exhaustive",)).errors[0]
+
+
+def test_a_file_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(folder, "LARGEST_FILE", 100)
+    assert "tokens.json is over the limit" in search("sound").shortfalls[0]
 
 
 def test_without_seccomp_the_rest_runs_and_the_gap_is_named(monkeypatch):

@@ -128,8 +128,12 @@ def read_accepted(given: Path | None, settings: Settings) -> dict[str, str]:
     except (OSError, ValueError) as error:
         raise HarnessError(f"can't read {file}: {error}") from None
     entries = table.pop("change", [])
-    if table or not isinstance(entries, list) or not all(map(_is_entry, entries)):
-        raise HarnessError(f'{file}: write each entry as [[change]], with id = "..." and reason = "..."')
+    if wrong := table or (
+        [each for each in entries if not _is_entry(each)] if isinstance(entries, list) else [entries]
+    ):
+        raise HarnessError(
+            f'{file}: write each entry as [[change]], with id = "..." and reason = "...", and not {wrong}'
+        )
     return {entry["id"]: entry["reason"] for entry in entries}
 
 

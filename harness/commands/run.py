@@ -10,6 +10,7 @@ from pathlib import Path
 from aftercrash import catalog, jobs
 from aftercrash.counterexample import Counterexample
 from aftercrash.engine import Run, progress
+from aftercrash.finding import Sighting
 from aftercrash.job import Job
 from aftercrash.lanes import Pool
 from aftercrash.report import lines, text
@@ -33,9 +34,9 @@ def run(
     )
     for each, (_, reason) in zip(refused, selection.refused, strict=True):
         each.result.shortfalls.append(reason)
-    findings = Findings(out, settings)
+    findings = Findings(runs, out, settings)
     try:
-        with Pool(lanes) as pool, status(_status(runs)) as update:
+        with Pool(lanes, tell=findings.draft) as pool, status(_status(runs)) as update:
             for moved in progress(runs, pool, fail_fast):
                 findings.take(moved)
                 update(_status(runs))
@@ -61,7 +62,8 @@ def replay_command(job: Job, file: Path, settings: Settings) -> list[str]:
 class Findings:
     """Saves and draws what the runs find."""
 
-    def __init__(self, out: Path | None, settings: Settings) -> None:
+    def __init__(self, runs: Sequence[Run], out: Path | None, settings: Settings) -> None:
+        self._runs = runs
         self.out, self.folder, self.settings = out, out or DEFAULT_OUT, settings
         self._drafts: dict[Run, dict[object, str]] = defaultdict(dict)
         self._drawn: set[tuple[str, str]] = set()
@@ -71,7 +73,6 @@ class Findings:
             if self.out or not finding.known:
                 finding.file = save_trace(self.folder, finding.counterexample, finding.recorded_as)
         if not run.finished:
-            self._draft(run)
             return
         for finding in run.result.findings:
             self._draw(run, finding)
@@ -81,13 +82,12 @@ class Findings:
             else:
                 (self.folder / file).unlink(missing_ok=True)
 
-    def _draft(self, run: Run) -> None:
+    def draft(self, job: Job, sighting: Sighting) -> None:
         """Save each new failure as soon as it is seen, so that even SIGKILL loses none."""
-        job, drafts = run.job, self._drafts[run]
-        for sighting in run.tally.sightings:
-            if (key := sighting.failure.key()) not in drafts and key not in run.known_keys:
-                trace = Counterexample.of(sighting, job.source.name, job.backend, job.installed.version)
-                drafts[key] = save_trace(self.folder, trace)
+        run = next(run for run in self._runs if run.job is job)
+        if (key := sighting.failure.key()) not in self._drafts[run] and key not in run.known_keys:
+            trace = Counterexample.of(sighting, job.source.name, job.backend, job.installed.version)
+            self._drafts[run][key] = save_trace(self.folder, trace)
 
     def _draw(self, run: Run, finding: Finding) -> None:
         file = self.folder / finding.file

@@ -79,10 +79,10 @@ class Namer:
         if stop.kind == "sync-all":
             stop.path, stop.durable = "", False
             return True
-        if stop.kind == "rename" and not (
-            stop.file.startswith(self._data) or os.path.realpath(stop.file).startswith(self._data)
-        ):
-            stop.turn_to_source()
+        if stop.kind == "rename" and not self._holds_state(stop.file) and self._holds_state(stop.source()):
+            stop.kind, stop.file = "unlink", stop.source()
+        if stop.kind == "write" and stop.file.startswith(self._private) and stop.has_other_names():
+            raise Unavailable(f"the target writes {stop.file}, which may be a hard link into its store")
         if not stop.file.startswith("/") or stop.file.startswith(self._private):
             return False
         try:
@@ -110,6 +110,11 @@ class Namer:
         stop.path = self.canonical(path)
         stop.durable = stop.kind not in ("lock", "sync", "mkdir") and not self.is_scratch(path)
         return True
+
+    def _holds_state(self, file: str) -> bool:
+        file = file if file.startswith(self._data) else os.path.realpath(file)
+        path = file.removeprefix(self._data).removeprefix("store/")
+        return file.startswith(self._data) and not self.is_scratch(path)
 
     def _harmless(self, file: str) -> bool:
         return (

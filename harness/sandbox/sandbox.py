@@ -154,10 +154,8 @@ class Sandbox:
             for stop in (first,) if first else self._loop.turn(max(0, tick - time.monotonic())):
                 if self._heedful and self.namer.name(stop):
                     yield stop
-                    if not stop.taken:
-                        self.let_go(stop)
-                else:
-                    stop.go()
+                if not stop.taken:
+                    self.let_go(stop)
             if (now := time.monotonic()) > tick and waiting():
                 tick, processes = now + (TICK if may_block else WATCHDOG), self.host.guarded.processes()
                 if len(processes) > MOST_PROCESSES or now - started > self.patience:
@@ -180,7 +178,8 @@ class Sandbox:
             pass
 
     def let_go(self, stop: Stop) -> None:
-        if self.disk and isinstance(stop, seccomp.FileStop):
+        # A file that is synced elsewhere may be moved into the store later.
+        if self.disk and isinstance(stop, seccomp.FileStop) and stop.file[:1] in ("", "/"):
             with suppress(FileNotFoundError, ProcessLookupError):
                 self.disk.note(stop)
         stop.go()

@@ -128,11 +128,11 @@ class FileStop(Stop):
         self.kind, self.file = self._call.kind, ""
         # The thread may be killed at any moment, and its arguments may be wrong.
         with suppress(OSError, OverflowError):
-            self.file = self._resolve()
+            self.file = self._resolve(self._call.fd, self._call.path)
 
     @property
     def descriptor(self) -> str:
-        return f"/proc/{self.thread}/fd/{self._args[self._call.fd or 0] & 0xFFFFFFFF}"
+        return self._descriptor(self._call.fd or 0)
 
     def changes_nothing(self) -> bool:
         if self._name == "fcntl":
@@ -145,12 +145,16 @@ class FileStop(Stop):
             return os.path.lexists(self.file) != (self.kind == "unlink")
         return False
 
-    def turn_to_source(self) -> None:
-        """Look at a rename as the loss of its old name."""
-        source = Syscall(None, None, "unlink", *((None, 0) if self._name == "rename" else (0, 1)))
-        self._call, self.kind, self.file = source, source.kind, ""
+    def source(self) -> str:
+        """The name that a rename takes away."""
         with suppress(OSError, OverflowError):
-            self.file = self._resolve()
+            return self._resolve(*((None, 0) if self._name == "rename" else (0, 1)))
+        return ""
+
+    def has_other_names(self) -> bool:
+        with suppress(OSError):
+            return os.stat(self.descriptor).st_nlink > 1
+        return False
 
     def go(self) -> None:
         self._answer(0, 0, 1)
@@ -191,14 +195,16 @@ class FileStop(Stop):
         os.close(file)
         return True
 
-    def _resolve(self) -> str:
-        call = self._call
-        if call.path is None:
-            return "" if call.fd is None else os.readlink(self.descriptor)
-        path = os.fsdecode(self._memory(self._args[call.path], 4096).partition(b"\0")[0])
+    def _descriptor(self, argument: int) -> str:
+        return f"/proc/{self.thread}/fd/{self._args[argument] & 0xFFFFFFFF}"
+
+    def _resolve(self, fd: int | None, name: int | None) -> str:
+        if name is None:
+            return "" if fd is None else os.readlink(self._descriptor(fd))
+        path = os.fsdecode(self._memory(self._args[name], 4096).partition(b"\0")[0])
         if not path.startswith("/"):
-            here = call.fd is None or self._args[call.fd] & 0x80000000
-            path = f"{os.readlink(f'/proc/{self.thread}/cwd' if here else self.descriptor)}/{path}"
+            here = fd is None or self._args[fd] & 0x80000000
+            path = f"{os.readlink(f'/proc/{self.thread}/cwd' if here else self._descriptor(fd or 0))}/{path}"
         return os.path.normpath(path)
 
     def _memory(self, address: int, size: int) -> bytes:

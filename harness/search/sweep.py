@@ -9,6 +9,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from random import Random
 from typing import Any, NamedTuple
@@ -122,10 +123,10 @@ class Sweep:
         by_class = limit is not None and case.depth >= limit and not case.raced
         whole = self.profile != "quick" and most is None and not by_class
         before, camera = execution.copy(), Camera(self.sandbox, self.faults, whole, self.random)
-        shots, sound = [], False
+        shots, sound, first = [], False, self.sandbox.capture()
         with self.rig.judging(execution):
             self._take(execution, case, camera)
-            sound = True
+            sound, view, memo = True, execution.view, self.sandbox.memo
             shots = [Shot(case, before, Step(case.action, fault), image) for fault, image in camera.images()]
             if self.power and not execution.missed:
                 after = execution.copy()
@@ -139,6 +140,8 @@ class Sweep:
                     "Keep the store under ctx.store or at ctx.dsn, and write it from the driver's processes"
                 )
         self.rig.tally.counts["skipped points"] += camera.skipped
+        if sound and view != before.view:
+            self._check_reader(first, memo, view)
         if not sound:
             self._leave(case)
         elif camera.passed and case.writes:
@@ -153,6 +156,15 @@ class Sweep:
             self.rig.tally.counts["skipped points"] += len(shots) - most
             return self.random.sample(shots, most)
         return shots if case.faulted else []
+
+    def _check_reader(self, before: Image, memo: dict[str, Any], view: Any) -> None:
+        """A reader that shows the driver's memo would show a step's effect even in the store from before it."""
+        counts, echoed = self.rig.tally.counts, False
+        if memo != before.memo and not counts["changes read from the store"]:
+            self.sandbox.restore(before._replace(memo=memo))
+            with suppress(Exception):
+                echoed = self.sandbox.read() == view
+        counts["changes read from the memo" if echoed else "changes read from the store"] += 1
 
     def _real_faults(self, case: Case, passed: list[Passed]) -> Iterator[tuple[Step, ...]]:
         """The faults that no image can stand for, as a process has to live through them."""

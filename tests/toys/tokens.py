@@ -64,6 +64,8 @@ class Files:
         self.misbehave(token)
         if self.flaw == "busy" and token == "t2":
             return {"busy": True}
+        if self.flaw == "talks":
+            return "x" * 17_000_000
         with open(self.ctx.store / "tokens.lock", "a") as lock:
             if self.flaw != "no-lock":
                 fcntl.flock(lock, fcntl.LOCK_EX)
@@ -73,9 +75,10 @@ class Files:
                     self.save(json.dumps(stored | {"total": 0}).encode())
                 self.sync(self.ctx.store)
                 return {"ok": self.flaw.startswith("lies")}
-            self.save(
-                json.dumps({"tokens": [*stored["tokens"], token], "total": stored["total"] + 1}).encode()
-            )
+            stored = {"tokens": [*stored["tokens"], token], "total": stored["total"] + 1}
+            self.save(json.dumps(stored).encode())
+            if self.flaw == "memo-reader":
+                self.ctx.memo["stored"] = stored
         return {"ok": True}
 
     def save(self, data):
@@ -92,13 +95,20 @@ class Files:
             self.overwrite(self.file.read_bytes(), os.O_DSYNC)
             self.overwrite(data.ljust(200), 0)
             return
-        if self.flaw == "moves-out":
-            old, new = (Path(os.environ["TMPDIR"], name) for name in ("old", "new"))
+        if self.flaw == "hard-link":
+            (link := Path(os.environ["TMPDIR"], os.urandom(4).hex())).hardlink_to(self.file)
+            link.write_bytes(data)
+            return
+        if self.flaw in ("moves-out", "moves-aside"):
+            folder = os.environ["TMPDIR"] if self.flaw == "moves-out" else self.ctx.store
+            old, new = (Path(folder, name) for name in ("old.tmp", "new.tmp"))
             new.write_bytes(data)
             self.file.replace(old)
             new.replace(self.file)
             return
         draft = self.file if self.flaw == "in-place" else self.ctx.store / f"{os.getpid()}.tmp"
+        if self.flaw == "drafts-outside":
+            draft = Path(os.environ["TMPDIR"], draft.name)
         with open(draft, "wb", 0 if self.flaw == "short-write" else -1) as file:
             with suppress(*[OSError] * (self.flaw == "swallows")):
                 file.write(data)
@@ -141,6 +151,13 @@ class Files:
             with suppress(FileExistsError):
                 open(os.path.join(os.environ["TMPDIR"], "once"), "x").close()
                 self.save(b'{"tokens": [], "total": 7}')
+        elif self.flaw == "often" and token == "t2":
+            with open(os.path.join(os.environ["TMPDIR"], "calls"), "a") as calls:
+                if calls.write("x") and calls.tell() % 3:
+                    self.save(b'{"tokens": ["t2"], "total": 1}')
+        elif self.flaw == "fails-then-stalls":
+            time.sleep(600 * (token == "t2"))
+            self.save(b'{"tokens": ["t1", "t2"], "total": 2}')
 
     def clock(self):
         return time.time() if self.flaw == "real-clock" else self.ctx.now()
@@ -152,6 +169,8 @@ cache_text = cache(Path.read_text)
 def read_file(store):
     if store.options["flaw"] == "constant-reader":
         return {"tokens": [], "total": 0}
+    if store.options["flaw"] == "memo-reader":
+        return store.memo.get("stored", {"tokens": [], "total": 0})
     read = cache_text if store.options["flaw"] == "cached-reader" else Path.read_text
     return json.loads(read(store.path / "tokens.json"))
 
@@ -213,9 +232,9 @@ def toy(name, adapter, backend):
 
 FILE_FLAWS = """sound in-place no-file-sync no-folder-sync no-lock repeats swallows short-write idle constant-reader
 outside mmap real-clock hangs floods forks raises daemon flaky unreachable cached-reader lies lies-and-loses
-busy fixture dsync-once moves-out"""
+busy fixture dsync-once moves-out moves-aside hard-link drafts-outside memo-reader often talks fails-then-stalls"""
 for flaw in FILE_FLAWS.split():
-    patience = 1 if flaw == "hangs" else 60
+    patience = {"hangs": 1, "fails-then-stalls": 600}.get(flaw, 60)
     adapter = Adapter(
         Files, read_file, scratch=["*.tmp", "*.lock"], options={"flaw": flaw}, patience=patience
     )
