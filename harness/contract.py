@@ -181,7 +181,7 @@ class Model(ABC, Generic[S]):
         return isinstance(reply, dict) and "unknown" in reply
 
     def fails_closed(self, state: S, request: Action, reply: Any) -> bool:
-        """Whether a reply is the refusal that an unreadable input calls for, and may leave this state.
+        """Whether a reply is a refusal that a failing store calls for, and may leave this state.
 
         It is asked of each prefix of a request that an IO error or a cut database reply touched.
         """

@@ -14,9 +14,7 @@ from aftercrash.model.run_state import CONFLICT, RunState
 
 PARTS: dict[str, Model[Any]] = {
     "run": RunState(repeat="refused", receipts=False, unseen_revisions=False),
-    "log": Events(
-        repeat="refused", fields=("id", "type", "producer", "occurred_at"), gaps=True, retention=False
-    ),
+    "log": Events(repeat="refused", fields=("id", "type", "producer", "occurred_at"), retention=False),
 }
 
 
@@ -74,9 +72,9 @@ class EventLog(Model[State]):
     def view(self, state: State) -> Any:
         return {part: model.view(getattr(state, part)) for part, model in PARTS.items()}
 
-    def unsure(self, request: Action, reply: Any) -> bool:
+    def fails_closed(self, state: State, request: Action, reply: Any) -> bool:
         # The library repeats a save whose connection broke, and the repeat conflicts with the first if that was stored.
-        return reply == CONFLICT or super().unsure(request, reply)
+        return bool(reply == CONFLICT)
 
     def recover(self, state: State) -> Action | None:
         return PARTS["run"].recover(state.run) or PARTS["log"].recover(state.log)

@@ -21,7 +21,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from aftercrash import ANY, Action, Eventually, Model, Outcome, Rule, Transition
+from aftercrash import Action, Eventually, Model, Outcome, Rule, Transition
 from aftercrash.model.run_state import CONFLICT, Repeat
 
 SOURCE = "the run-store contract: Event"
@@ -63,8 +63,6 @@ class Events(Model[Stream]):
     repeat: Repeat = "replayed"
     fields: tuple[str, ...] = ENVELOPE
     """What the system keeps of an event. With "content", large events are tried too."""
-    gaps: bool = False
-    """Sequence numbers rise but may skip, so only the order is checked."""
     outbox: bool = True
     retention: bool = True
     length: int = 3
@@ -169,7 +167,7 @@ class Events(Model[Stream]):
     def _shown(self, state: Stream, after: int) -> list[dict[str, Any]]:
         whole = (
             event._asdict()
-            | {"sequence": ANY if self.gaps else sequence, "schema_version": 1}
+            | {"sequence": sequence, "schema_version": 1}
             | {"content": "by reference" if event.large else "inline"}
             for sequence, event in enumerate(state.events[after:], after + 1)
         )
