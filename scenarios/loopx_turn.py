@@ -29,6 +29,8 @@ RESUME = Action("resume", turn="turn 1")
 OWING = [PROGRESS.but(validator="missing"), Action("quota", slots=0), RESUME, Action("quota", slots=PLENTY)]
 DEEP = (0, 0, 1)
 QUICK = Effort(witnesses=70, faulted=0, races=2, traces=0, explore=8000)
+# A Turn has over 400 images, in 30 to 50 classes, and each costs a Turn to judge.
+CI = Effort(witnesses=150, faulted=4, races=6, traces=6, length=6, explore=40_000, batch=2, images=80)
 
 
 def unsupported(subject: Subject) -> str | None:
@@ -64,7 +66,8 @@ scenario = Scenario(
         "quick": QUICK,
         # Journals and quota are files on every backend, so the other two keep to the shallowest witnesses.
         **{f"quick {backend}": QUICK._replace(witnesses=32) for backend in ("sqlite", "postgresql")},
-        "ci": Effort(witnesses=150, faulted=5, races=9, traces=6, length=6, explore=40_000, batch=2),
+        "ci": CI._replace(witnesses=70, faulted=1, races=4, traces=3),
+        "ci file": CI,
         "deep": Effort(witnesses=600, faulted=30, races=20, traces=60, length=10, explore=200_000, batch=2),
     },
     downtime=loopx.DOWNTIME,
