@@ -207,6 +207,8 @@ class Call:
         turn = self.record
         if turn.spends or not turn.writebacks:
             return R.OWES_END if turn.spends else R.OWES_WRITEBACK
+        if turn.result == "idle replan":
+            return R.IDLE_REPLAN
         if any(other.writebacks for other in self.state.turns if other is not turn):
             return R.OVERTAKEN
         lost = self.state.soft and not turn.finished and not self.holds(self.todo())

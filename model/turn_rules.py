@@ -59,6 +59,11 @@ OWES_WRITEBACK = Rule(
     "a Turn that finished its Todo goes on to its writeback", TURN, claim="recovery progress"
 )
 OWES_SPEND = Rule("a Turn that is written back goes on to spend once", TURN, claim="recovery progress")
+IDLE_REPLAN = Rule(
+    "a replan that changed no path is written back once, and goes on to spend",
+    TURN,
+    claim="recovery progress",
+)
 OVERTAKEN = Rule("another Turn's settlement neither pays nor bars a spend that is owed", _QUOTA)
 OWES_REGARDLESS = Rule("a spend that is owed is made, whatever has become of its Todo", _QUOTA)
 OWES_END = Rule("a Turn that has spent ends with no second debit", TURN, claim="recovery progress")
