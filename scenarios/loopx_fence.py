@@ -11,6 +11,7 @@ from aftercrash.model.turn_fence import OLD, RECREATE, Fence
 from aftercrash.scenarios import loopx_settlement
 
 LEDGER = loopx_settlement.scenario.adapter
+QUICK = Effort(witnesses=30, faulted=0, races=12, traces=3, length=5, explore=2000)
 
 scenario = Scenario(
     "loopx.fence",
@@ -22,7 +23,7 @@ scenario = Scenario(
         Start("a new goal", depth=(0, 1, 2), faulted=[OLD, RECREATE], raced=True),
         Start("a spend in doubt", [OLD.but(spend="loses its reply"), RECREATE], depth=(0, 1, 2)),
     ),
-    effort={"quick": Effort(witnesses=30, faulted=0, races=12, traces=3, length=5, explore=2000)},
+    effort={"quick": QUICK, "ci": QUICK._replace(witnesses=60, races=20, traces=9, images=40)},
     downtime=loopx.DOWNTIME,
     hold_at=["world/ledger.jsonl"],
     unsupported=lambda subject: "driven from 2.1.1" if subject.release.release < (2, 1, 1) else None,

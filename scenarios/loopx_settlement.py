@@ -56,7 +56,7 @@ scenario = Scenario(
     ],
     effort={
         "quick": Effort(witnesses=45, faulted=1, races=4, traces=3, length=6, explore=8000, batch=12),
-        "ci": Effort(witnesses=300, faulted=8, traces=12, length=8, explore=30_000),
+        "ci": Effort(witnesses=300, faulted=4, traces=12, length=8, explore=30_000, classes_from=1),
     },
     downtime=loopx.DOWNTIME,
     unsupported=unsupported,
