@@ -130,7 +130,7 @@ class Run:
             result.errors.append(
                 "the reader shows the driver's memo, and not the store; read the store itself"
             )
-        if self.tally.counts["images not checked"] and not result.images_checked:
+        if self.tally.counts["kills that missed"] and not result.images_checked:
             result.shortfalls.append("no image was checked, as no sampled kill reached its point")
         if (reason := seccomp.missing()) and set(self.job.faults) - {"lost-response", "lease-expiry"}:
             result.shortfalls.append(f"no point in a file was covered, as {reason}")

@@ -29,6 +29,7 @@ from aftercrash.trace import HOWS, REPLY, RESTART, Fault, Step, Trace
 
 WIRE = ("query", "execute", "end", "copy")
 KILL_TRIES = 3
+SAMPLE_TRIES = 6
 RECORDING_SHARE = 0.25
 
 
@@ -74,10 +75,8 @@ class Sweep:
         sampled = {shot.case: shot for shot in self.random.sample(torn, len(torn))}
         if twice := shots if self.profile == "deep" else list(sampled.values()):
             shots += self._crash_again(twice)
-        crashes = [shot for shot in shots if shot.step.fault and shot.step.fault.kind == "crash"]
         # A sampled kill also ends the recording generation, which has to die anyway.
-        sample = self.random.sample(crashes, min(len(crashes), self.rig.job.effort.kills))
-        real = {id(shot): self._really(shot) for shot in sample if not self.rig.out_of_time()}
+        real = self._sample_kills(shots)
         self.sandbox.watch(False)
         while self._unwatched:
             self._play(*self._unwatched.pop(0))
@@ -89,9 +88,21 @@ class Sweep:
                 self._leave(shot.case)
             elif (views := self._judge(shot, alike[place] - 1, whole=id(shot) in real)) and id(shot) in real:
                 judged[id(shot)] = views
-        for shot in sample:
+        for shot in shots:
             if id(shot) in judged:
                 self._compare(shot, judged[id(shot)], real[id(shot)])
+
+    def _sample_kills(self, shots: list[Shot]) -> dict[int, tuple[Any, Any]]:
+        """What real kills give, by shot. A fresh target may number its points otherwise; then another is tried."""
+        crashes = [shot for shot in shots if shot.step.fault and shot.step.fault.kind == "crash"]
+        wanted, real, counts = self.rig.job.effort.kills, {}, self.rig.tally.counts
+        missed = counts["kills that missed"]
+        for tried, shot in enumerate(self.random.sample(crashes, min(len(crashes), wanted * SAMPLE_TRIES))):
+            if tried == wanted + counts["kills that missed"] - missed or self.rig.out_of_time():
+                break
+            if views := self._really(shot):
+                real[id(shot)] = views
+        return real
 
     def _run_plain(self, cases: list[Case]) -> None:
         for prefix, group in groupby(cases, _prefix):
@@ -264,6 +275,7 @@ class Sweep:
             for step in trace.steps:
                 execution.run(step)
             if execution.trace != trace:
+                self.rig.tally.counts["kills that missed"] += 1
                 return None
             left = execution.view
             self.sandbox.watch(False)
@@ -271,19 +283,19 @@ class Sweep:
             return left, execution.view
         return None
 
-    def _compare(self, shot: Shot, image: tuple[Any, Any], real: tuple[Any, Any] | None) -> None:
+    def _compare(self, shot: Shot, image: tuple[Any, Any], real: tuple[Any, Any]) -> None:
         # A target with threads may stand in more than one state at a point, so it gets a few tries.
         for _ in range(KILL_TRIES - 1):
             if real != image:
                 real = self._really(shot) or real
-        if real is not None and real != image:
+        if real != image:
             side = real[0] == image[0]
             raise HarnessError(
                 f"an image and a real kill disagree on {shot.case.action}, {shot.step.fault}: the image gave "
                 f"{show(image[side])}; the kill gave {show(real[side])}. "
                 "If the target keeps state in memory, declare Adapter(keeps='anything')"
             )
-        self.rig.tally.counts["images checked" if real else "images not checked"] += 1
+        self.rig.tally.counts["images checked"] += 1
 
     def _in_time(self, cases: list[Case]) -> Iterator[Case]:
         for case in cases:
