@@ -122,7 +122,8 @@ class Turns(Model[State]):
 
     def bind(self, state: State, action: Action) -> Action | None:
         if action.verb == "turn":
-            return action.but(turn=f"turn {len(state.turns) + 1}")
+            # Each agent has its own numbers, or two calls that begin at once would share a name.
+            return action.but(turn=f"turn {len(state.turns) + 1 + 10 * AGENTS.index(action.actor)}")
         if "turn" in action.args:
             turn = state.turn(action["turn"])
             if not turn or turn.status == "named" or turn.agent != action.actor:
