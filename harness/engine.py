@@ -167,7 +167,8 @@ class Run:
         result.findings = [*(each for each in result.findings if each is not twin), finding]
         if not finding.reproduced[0] and shortcut:
             result.errors.append(
-                f"{finding.property!r} failed on an image or a snapshot, and not from an empty store. "
+                f"{finding.property!r} failed on an image or a snapshot, and not from an empty store "
+                f"(got {finding.got}). "
                 "If the target keeps state in memory, declare Adapter(keeps='anything')"
             )
         elif not finding.reproduced[0]:

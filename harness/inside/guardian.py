@@ -32,13 +32,16 @@ def descendants(pid: int) -> list[int]:
 
 def kill_descendants(pid: int, spare: frozenset[int] = frozenset()) -> None:
     """Kill everything below `pid` but `spare`, and wait until it is reaped: a zombie still owns pid locks."""
-    while victims := [victim for victim in descendants(pid) if victim not in spare]:
+    dying: set[int] = set()
+    # A scan can miss an orphan on its way to a new parent, so each victim is also waited for by name.
+    while (victims := [victim for victim in descendants(pid) if victim not in spare]) or dying:
         # Stopped first, so that none sees another die and cleans up after it.
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for victim in victims:
                 with suppress(ProcessLookupError):
                     os.kill(victim, number)
         time.sleep(0.0003)
+        dying = {each for each in (*dying, *victims) if os.path.exists(f"/proc/{each}")}
 
 
 def reap(*_: object) -> None:
