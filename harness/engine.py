@@ -24,7 +24,7 @@ from aftercrash.search.sweep import Sweep
 from aftercrash.search.walks import walk
 from aftercrash.tally import Tally, digest, order
 
-MOST_FINDINGS = 12
+MOST_FINDINGS = 30
 STALLED = "the search stopped at a failure that hung, or waited out a time-out"
 TOO_MANY = f"further failures were seen, past the limit of {MOST_FINDINGS} findings"
 
