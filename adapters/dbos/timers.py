@@ -82,6 +82,9 @@ class Timers:
             if self.alarm and sys._getframe(1).f_code.co_name == "sleep":
                 self._doze(self.alarm, seconds)
             elif hasattr(self.local, "counted"):
+                if self.alarm:
+                    # A retry comes later than its first try, and DBOS can tell.
+                    self.alarm.ahead += 0.0011
                 self.park("sleep")
             else:
                 sleep(
