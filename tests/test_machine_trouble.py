@@ -3,6 +3,8 @@
 import errno
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +14,7 @@ from toys import job, search
 
 from aftercrash.engine import perform, prepare
 from aftercrash.errors import Unavailable
+from aftercrash.inside import guardian
 from aftercrash.lanes import Lane, Task
 from aftercrash.sandbox import folder, guarded
 
@@ -49,3 +52,19 @@ def test_the_next_run_clears_only_folders_that_nobody_holds():
         assert (left.exists(), held.folder.exists()) == (False, True)
     finally:
         held.close()
+
+
+def test_a_child_is_reaped_even_when_its_signal_is_missed():
+    script = """
+import os, runpy, signal, sys, time
+runpy.run_path(sys.argv[1])["keep_reaping"]()
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
+child = os.fork() or os._exit(0)
+while os.path.exists(f"/proc/{child}"):
+    time.sleep(0.01)
+os._exit(0)
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", script, guardian.__file__], timeout=60, check=False).returncode
+        == 0
+    )

@@ -17,6 +17,7 @@ import time
 from contextlib import suppress
 
 PR_SET_CHILD_SUBREAPER = 36
+REAPING = (signal.SIGCHLD, signal.SIGALRM)
 
 
 def descendants(pid: int) -> list[int]:
@@ -44,10 +45,17 @@ def kill_descendants(pid: int, spare: frozenset[int] = frozenset()) -> None:
         dying = {each for each in (*dying, *victims) if os.path.exists(f"/proc/{each}")}
 
 
-def reap(*_: object) -> None:
-    with suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
+def keep_reaping() -> None:
+    """Python runs no handler for a signal that comes just before a blocking call, so a timer makes up for it."""
+
+    def reap(*_: object) -> None:
+        with suppress(ChildProcessError):
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+
+    for number in REAPING:
+        signal.signal(number, reap)
+    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
 
 
 def main() -> None:
@@ -55,7 +63,7 @@ def main() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
-    signal.signal(signal.SIGCHLD, reap)
+    keep_reaping()
     try:
         # Each later line is a command to start, as keywords of Popen.
         while line := sys.stdin.readline():
@@ -73,6 +81,7 @@ def main() -> None:
                 orders["finally"], input=orders["input"].encode(), cwd=orders["folder"], check=False
             )
         shutil.rmtree(orders["folder"], ignore_errors=True)
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 if __name__ == "__main__":

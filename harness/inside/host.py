@@ -122,7 +122,8 @@ def main() -> None:
     origin = getattr(sys.modules.get(orders["package"]), "__file__", None)
     control.send(json.dumps({"origin": origin, "verbs": dir(worker.driver_class)}).encode())
     gc.freeze()
-    signal.signal(signal.SIGCHLD, importlib.import_module("_harness.guardian").reap)
+    guardian = importlib.import_module("_harness.guardian")
+    guardian.keep_reaping()
     while True:
         watched, descriptors, _, _ = socket.recv_fds(control, 1, 1)
         if not watched:
@@ -130,7 +131,8 @@ def main() -> None:
         with socket.socket(fileno=descriptors[0]) as channel:
             if os.fork() == 0:
                 try:
-                    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+                    for number in guardian.REAPING:
+                        signal.signal(number, signal.SIG_DFL)
                     control.close()
                     channel.set_inheritable(False)
                     listeners = (
