@@ -1,9 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-TREE := build/tree
 
-.PHONY: run test lint tree bench mutants deep soak track-record repeat
+.PHONY: run test lint bench mutants deep soak track-record repeat
 
 run: $(READY)
 	$(BIN)/aftercrash run $(ARGS)
@@ -11,12 +10,11 @@ run: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 $(ARGS)
 
-lint: tree
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	cd $(TREE) && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache \
-		-p aftercrash -p aftercrash_reference -p benchmarks
-	cd $(TREE) && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -35,14 +33,6 @@ repeat: $(READY)
 
 soak: $(READY)
 	$(BIN)/python -m benchmarks.soak $(or $(ARGS),loopx --profile ci --out out)
-
-# The folders as they stand once installed: mypy and import-linter can't see through package-dir.
-tree: $(READY)
-	rm -rf $(TREE) && mkdir -p $(TREE)
-	cp -Rp harness $(TREE)/aftercrash
-	cp -Rp adapters counterexamples model scenarios $(TREE)/aftercrash
-	cp -Rp reference $(TREE)/aftercrash_reference
-	cp -Rp benchmarks $(TREE)
 
 $(READY): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

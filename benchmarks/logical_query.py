@@ -9,9 +9,9 @@ from pathlib import Path
 
 from psycopg.conninfo import make_conninfo
 
-from aftercrash.postgres.database import Database
-from aftercrash.postgres.server import Server
-from aftercrash.scenario import BACKENDS
+from aftercrash.api.scenario import BACKENDS
+from aftercrash.sandbox.postgres.database import Database
+from aftercrash.sandbox.postgres.server import Server
 from aftercrash_reference.ledger import reading
 from aftercrash_reference.ledger.payloads import DEPENDENCY, TOUCHED
 from aftercrash_reference.storage import Json, Storage, open_storage

@@ -7,83 +7,85 @@ from collections.abc import Iterator
 from random import Random
 
 from aftercrash import Action
-from aftercrash.lanes import Lane, Task
-from aftercrash.rig import Rig
-from aftercrash.scenario import BACKENDS
-from aftercrash.search.checker import Checker
+from aftercrash.api.scenario import BACKENDS
+from aftercrash.execute.bench import Bench
+from aftercrash.oracle.checker import Checker
+from aftercrash.run.workers import Task, Worker
 from aftercrash.search.plan import plan
-from aftercrash.trace import RETRY, Fault, Step, Trace
+from aftercrash.traces.trace import RETRY, Fault, Step, Trace
 from benchmarks.measure import Row, job, rates, searched
 
 SWEEP = {"profile": "ci", "kinds": ("exhaustive",), "faults": ("crash", "lease-expiry")}
 KILLS = 20
 
 
-def crash_traces(rig: Rig) -> list[Trace]:
+def crash_traces(bench: Bench) -> list[Trace]:
     """A sample of the search's own crash cases, each as a prefix and a step with its point."""
     random, traces = Random(1), []
-    rig.sandbox.watch(True)
-    for case in random.sample([case for unit in plan(rig.job) for case in unit.cases if case.faulted], KILLS):
+    bench.sandbox.watch(True)
+    for case in random.sample(
+        [case for unit in plan(bench.job) for case in unit.cases if case.faulted], KILLS
+    ):
         prefix, stops = Trace(tuple(case.start.actions), tuple(map(Step, case.prefix))), []  # type: ignore[var-annotated]
-        if execution := rig.reach(prefix):
+        if execution := bench.reach(prefix):
             execution.run(Step(case.action), stops.append)
             crash = Step(case.action, Fault("crash", random.choice(stops).point))
             traces.append(Trace(prefix.setup, (*prefix.steps, crash)))
     return traces
 
 
-def kill_for_each(rig: Rig, traces: list[Trace]) -> float:
+def kill_for_each(bench: Bench, traces: list[Trace]) -> float:
     """Kills a second, for a template store, an in-process command, one kill and daemon restart, and a retry."""
-    rig.sandbox.watch(True)
+    bench.sandbox.watch(True)
     prefixes = [Trace(trace.setup, trace.steps[:-1]) for trace in traces]
     for prefix in prefixes:
-        rig.reach(prefix)
+        bench.reach(prefix)
     started = time.perf_counter()
     for trace, prefix in zip(traces, prefixes, strict=True):
-        if execution := rig.reach(prefix):
+        if execution := bench.reach(prefix):
             execution.run(trace.steps[-1])
             execution.run(Step(RETRY))
-    return rig.tally.counts["real kills"] / (time.perf_counter() - started)
+    return bench.tally.counts["real kills"] / (time.perf_counter() - started)
 
 
 def crashes() -> Iterator[Row]:
     for backend in BACKENDS:
         work = job("bench.ownership", backend, **SWEEP)
-        with Lane() as lane:
-            baseline = Task(work, kill_for_each, (lane.do(Task(work, crash_traces)),))
-            before = lane.do(baseline)
-            (ours,) = rates(lambda: len(searched(lane, work).crash_states), rounds=1)  # noqa: B023
-            theirs = (before + lane.do(baseline)) / 2
+        with Worker() as worker:
+            baseline = Task(work, kill_for_each, (worker.do(Task(work, crash_traces)),))
+            before = worker.do(baseline)
+            (ours,) = rates(lambda: len(searched(worker, work).crash_states), rounds=1)  # noqa: B023
+            theirs = (before + worker.do(baseline)) / 2
         name = f"`loopx.ownership` on {backend}, crash states a second"
         yield Row(name, f"{ours:.1f}", f"{theirs:.2f}, a kill for each", ours / theirs)
 
 
-def step_costs(rig: Rig) -> tuple[float, float]:
+def step_costs(bench: Bench) -> tuple[float, float]:
     """Seconds for a judged step, and for the same request sent to the driver alone."""
-    rig.sandbox.watch(False)
-    start = Trace((*rig.scenario.starts[0].actions, Action("acquire", todo="todo 1")), ())
+    bench.sandbox.watch(False)
+    start = Trace((*bench.scenario.starts[0].actions, Action("acquire", todo="todo 1")), ())
     renew, judged, bare = Action("renew", todo="todo 1", proof="held"), 0.0, 0.0
     for _ in range(30):
-        execution = rig.reach(start)
+        execution = bench.reach(start)
         assert execution
         started = time.perf_counter()
         for _ in range(4):
             execution.run(Step(renew))
         judged += time.perf_counter() - started
         assert all(event.result["ok"] for event in execution.events)
-        rig.reach(start)
+        bench.reach(start)
         started = time.perf_counter()
         for event in execution.events[-4:]:
-            call = rig.sandbox.call(event.request)
-            rig.sandbox.wait(lambda: call.answer is None)  # noqa: B023
+            call = bench.sandbox.call(event.request)
+            bench.sandbox.wait(lambda: call.answer is None)  # noqa: B023
         bare += time.perf_counter() - started
     return judged / 120, bare / 120
 
 
 def steps() -> Iterator[Row]:
     for backend in BACKENDS:
-        with Lane() as lane:
-            judged, bare = lane.do(Task(job("bench.ownership", backend, **SWEEP), step_costs))
+        with Worker() as worker:
+            judged, bare = worker.do(Task(job("bench.ownership", backend, **SWEEP), step_costs))
         name = f"A fault-free LoopX step on {backend}, with readback"
         yield Row(name, f"{judged * 1000:.1f} ms", f"{bare * 1000:.1f} ms, the call alone", judged / bare)
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from aftercrash import catalog, targets
-from aftercrash.engine import perform, prepare
-from aftercrash.job import Job, Search
-from aftercrash.lanes import Lane, Task, say
-from aftercrash.tally import Tally
+from aftercrash import targets
+from aftercrash.execute.job import Job, Search
+from aftercrash.execute.tally import Tally
+from aftercrash.project import catalog
+from aftercrash.run.engine import perform, prepare
+from aftercrash.run.workers import Task, Worker, say
 
 SUITES = str(Path(__file__).with_name("suites.py"))
 
@@ -46,9 +47,9 @@ def job(name: str, backend: str, **search: Any) -> Job:
     return Job(source, backend, installed, Search(**search))
 
 
-def searched(lane: Lane, work: Job) -> Tally:
+def searched(worker: Worker, work: Job) -> Tally:
     """Plan a job and run all its units, with their refusals, recordings and sampled kills."""
     tally = Tally()
-    for unit in lane.do(Task(work, prepare)):
-        tally.add(lane.do(Task(work, perform, (unit,))))
+    for unit in worker.do(Task(work, prepare)):
+        tally.add(worker.do(Task(work, perform, (unit,))))
     return tally

@@ -16,8 +16,8 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
-from aftercrash.engine import Run, progress
-from aftercrash.lanes import Lane, Pool
+from aftercrash.run.engine import Run, progress
+from aftercrash.run.workers import Pool, Worker
 from aftercrash.sandbox.guarded import scratch_root
 from benchmarks import payments
 from benchmarks.measure import Row, job, rates, searched
@@ -68,16 +68,16 @@ def by_hypothesis() -> int:
 
 def speed() -> Iterator[Row]:
     work = job("bench.payments", "sqlite", **SWEEP)
-    with Lane() as lane:
-        ours, fresh, machine = rates(lambda: len(searched(lane, work).crash_states), by_hand, by_hypothesis)
+    with Worker() as worker:
+        ours, fresh, machine = rates(lambda: len(searched(worker, work).crash_states), by_hand, by_hypothesis)
     name = "Python store on SQLite, crash states a second"
     yield Row(name, f"{ours:.0f}", f"{fresh:.1f}, fresh processes for each case", ours / fresh)
     yield Row(name, f"{ours:.0f}", f"{machine:.1f}, a Hypothesis machine", ours / machine)
 
 
-def _whole_run(name: str, lanes: int) -> tuple[int, float]:
+def _whole_run(name: str, workers: int) -> tuple[int, float]:
     run, started = Run(job(name, "sqlite", **SWEEP), {}), time.perf_counter()
-    with Pool(lanes) as pool:
+    with Pool(workers) as pool:
         list(progress([run], pool))
     assert run.result.verdict == "pass", run.result
     return run.result.crash_states, time.perf_counter() - started

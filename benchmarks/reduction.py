@@ -11,18 +11,18 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 from aftercrash import Action
-from aftercrash.finding import Sighting, Violated
-from aftercrash.lanes import Lane, Task
-from aftercrash.reduce import reductions
-from aftercrash.replay import play
-from aftercrash.rig import Rig
-from aftercrash.trace import Step, Trace
+from aftercrash.execute.bench import Bench
+from aftercrash.execute.play import play
+from aftercrash.findings.reduce import reductions
+from aftercrash.run.workers import Task, Worker
+from aftercrash.traces.failure import Sighting, Violated
+from aftercrash.traces.trace import Step, Trace
 from benchmarks.measure import Row, job
 
 LENGTH, SEEDS = 30, 5
 
 
-def executions(rig: Rig, number: int) -> tuple[int, int]:
+def executions(bench: Bench, number: int) -> tuple[int, int]:
     """Both start from the same failure: the first that the machine finds at about its 30th step."""
     first: list[Sighting] = []
     theirs = ours = 0
@@ -32,8 +32,8 @@ def executions(rig: Rig, number: int) -> tuple[int, int]:
             nonlocal theirs
             super().__init__()
             theirs += bool(first)
-            self.execution = rig.fresh()
-            rig.set_up(self.execution, ())
+            self.execution = bench.fresh()
+            bench.set_up(self.execution, ())
             self.ended = False
 
         @rule(amount=st.integers(1, 12))
@@ -50,7 +50,7 @@ def executions(rig: Rig, number: int) -> tuple[int, int]:
     def attempt(trace: Trace) -> Sighting | None:
         nonlocal ours
         ours += 1
-        return play(rig, trace, empty=False).sighting
+        return play(bench, trace, empty=False).sighting
 
     until_found = settings(
         max_examples=10**6,
@@ -69,9 +69,9 @@ def executions(rig: Rig, number: int) -> tuple[int, int]:
 
 def reduction() -> Iterator[Row]:
     work = job("bench.capped", "sqlite")
-    with Lane() as lane:
+    with Worker() as worker:
         ours, theirs = map(
-            mean, zip(*(lane.do(Task(work, executions, (n,))) for n in range(SEEDS)), strict=True)
+            mean, zip(*(worker.do(Task(work, executions, (n,))) for n in range(SEEDS)), strict=True)
         )
     yield Row(
         "Executions to reduce a 30-step failure",

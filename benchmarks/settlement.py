@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from aftercrash import targets
 from aftercrash.adapters.loopx import TARGET
-from aftercrash.lanes import Lane, say
+from aftercrash.run.workers import Worker, say
 from aftercrash.sandbox.guarded import Guarded
 from benchmarks.measure import Row, job, rates, searched
 
@@ -56,8 +56,8 @@ def settlement() -> Iterator[Row]:
         shutil.unpack_archive(f"{source}.tar.gz", folder)
         # The tests must import the installed release, with its bytecode, and not the archive's copy.
         shutil.rmtree(source / "loopx")
-        with Lane() as lane, open(reading) as output:
-            ours, theirs = rates(lambda: len(searched(lane, work).crash_states), upstream, rounds=2)
+        with Worker() as worker, open(reading) as output:
+            ours, theirs = rates(lambda: len(searched(worker, work).crash_states), upstream, rounds=2)
     finally:
         guarded.close()
         os.close(writing)

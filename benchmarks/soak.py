@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from aftercrash.inside.guardian import descendants
+from aftercrash.sandbox.inside.guardian import descendants
 from benchmarks.measure import Row
 
 EVERY = 2

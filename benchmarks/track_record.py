@@ -8,13 +8,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from aftercrash import catalog, counterexample, options, settings
 from aftercrash.commands.replay import job_for, judge
-from aftercrash.counterexample import Counterexample
-from aftercrash.lanes import Pool, Task
+from aftercrash.execute.bench import Bench
+from aftercrash.project import catalog, settings
 from aftercrash.report.markdown import code, prose, table
-from aftercrash.report.schema import Result
-from aftercrash.rig import Rig
+from aftercrash.run import options
+from aftercrash.run.schema import Result
+from aftercrash.run.workers import Pool, Task
+from aftercrash.traces import counterexample
+from aftercrash.traces.counterexample import Counterexample
 
 ROOT = Path(__file__).parent.parent
 PAGE = ROOT / "docs/track-record.md"
@@ -74,12 +76,12 @@ def mismatch(saved: Counterexample, result: Result, bad: bool) -> str:
     return "" if bad and broken in recorded else f"it breaks {broken!r}"
 
 
-def problems(rig: Rig, saved: Counterexample, bad: bool, times: int) -> list[str]:
+def problems(bench: Bench, saved: Counterexample, bad: bool, times: int) -> list[str]:
     """Each way in which a replay, on fresh processes and an empty store, differed from the record."""
     found = []
     for _ in range(times):
-        rig.sandbox.kill()
-        found.append(mismatch(saved, judge(rig, saved)[0], bad))
+        bench.sandbox.kill()
+        found.append(mismatch(saved, judge(bench, saved)[0], bad))
     return [each for each in found if each]
 
 
@@ -95,7 +97,7 @@ def replay_all(recorded: Mapping[Path, Counterexample], times: int) -> Iterator[
         saved = recorded[check.file]
         job = job_for(saved, project, None, spec(saved, check.release), None, None)
         tasks.append(Task(job, problems, (saved, check.bad, times)))
-    with options.machine(None, None), Pool(options.lanes(None)) as pool:
+    with options.machine(None, None), Pool(options.workers(None)) as pool:
         for check, found in zip(checks, pool.map(tasks), strict=True):
             if isinstance(found, list):
                 yield check, f"{found[0]}, {len(found)} times of {times}" if found else ""

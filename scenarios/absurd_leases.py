@@ -2,7 +2,7 @@
 
 from aftercrash import Effort, Mutant, Scenario, Start
 from aftercrash.adapters.absurd import adapter
-from aftercrash.model.durable_tasks import DurableTasks
+from aftercrash.model.absurd.model import DurableTasks
 
 scenario = Scenario(
     name="absurd.leases",

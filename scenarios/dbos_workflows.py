@@ -2,7 +2,7 @@
 
 from aftercrash import Action, Effort, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.dbos import adapter
-from aftercrash.model.workflows import FIRST, Workflows, enqueue
+from aftercrash.model.dbos.model import FIRST, Workflows, enqueue
 
 # Each trace starts DBOS afresh, so this is one case for each rule and little else. Only PostgreSQL can lose
 # the reply to a commit, so it gets the most faults.

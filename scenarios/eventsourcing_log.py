@@ -2,7 +2,7 @@
 
 from aftercrash import Effort, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.eventsourcing import adapter
-from aftercrash.model.event_log import EventLog
+from aftercrash.model.eventsourcing import EventLog
 
 
 def unsupported(subject: Subject) -> str | None:

@@ -4,11 +4,11 @@ from typing import Any
 
 from aftercrash import Action, Effort, Scenario, Start
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx import surfaces_setup
-from aftercrash.adapters.loopx.delegation_mutants import MUTANTS
-from aftercrash.adapters.loopx.delegation_reader import read
-from aftercrash.model.continuity import LOOK
-from aftercrash.model.delegation import Delegations
+from aftercrash.adapters.loopx.delegation.mutants import MUTANTS
+from aftercrash.adapters.loopx.delegation.reader import read
+from aftercrash.adapters.loopx.surfaces import setup as surfaces_setup
+from aftercrash.model.loopx.continuity import LOOK
+from aftercrash.model.loopx.delegation.model import Delegations
 
 
 def start(op: int, *uses: int) -> Action:
@@ -42,7 +42,7 @@ scenario = Scenario(
     "loopx.delegation",
     Delegations(),
     surfaces_setup.adapter(
-        "delegation_driver.py",
+        "delegation",
         read,
         "scripted members, validators and observer; a member adopts its request before its worker starts",
         "a Goal instance's id, written into the registry by a fixture",

@@ -2,10 +2,10 @@
 
 from aftercrash import Action, Effort, Scenario, Start
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx import surfaces_setup
-from aftercrash.adapters.loopx.delivery_mutants import MUTANTS
-from aftercrash.adapters.loopx.delivery_reader import read
-from aftercrash.model.delivery import OPENING, Deliveries
+from aftercrash.adapters.loopx.delivery.mutants import MUTANTS
+from aftercrash.adapters.loopx.delivery.reader import read
+from aftercrash.adapters.loopx.surfaces import setup as surfaces_setup
+from aftercrash.model.loopx.delivery import OPENING, Deliveries
 
 WEB, LARK = Action("open", chat="web"), Action("open", chat="lark")
 REPORT, PUMP = Action("report", result="conclusion"), Action("pump", "app", service="up")
@@ -18,7 +18,7 @@ scenario = Scenario(
     "loopx.delivery",
     Deliveries(),
     surfaces_setup.adapter(
-        "delivery_driver.py",
+        "delivery",
         read,
         "conversations written through LoopX's Chat store, with no model",
         "a sender in place of the Lark adapter, whose service keeps one message for each idempotency key",

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from aftercrash import Effort, Scenario, Start
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx.turn_fence_reader import read
-from aftercrash.adapters.loopx.turn_mutants import FENCE_MUTANTS
-from aftercrash.model.settlement import Settlement
-from aftercrash.model.turn_fence import OLD, RECREATE, Fence
+from aftercrash.adapters.loopx.fence.reader import read
+from aftercrash.adapters.loopx.turn.mutants import FENCE_MUTANTS
+from aftercrash.model.loopx.fence import OLD, RECREATE, Fence
+from aftercrash.model.loopx.settlement.model import Settlement
 from aftercrash.scenarios import loopx_settlement
 
 LEDGER = loopx_settlement.scenario.adapter
@@ -16,7 +16,7 @@ QUICK = Effort(witnesses=30, faulted=0, races=12, traces=3, length=5, explore=20
 scenario = Scenario(
     "loopx.fence",
     lambda subject: Fence(Settlement(subject.release.release)),
-    replace(LEDGER, driver=loopx.adapter("turn_fence_driver.py", read).driver, read=read),
+    replace(LEDGER, driver=loopx.adapter("fence", read).driver, read=read),
     about="A goal is recreated while its Turn runs, crashes and resumes.",
     faults=("crash", "lost-response", "pause"),
     starts=(

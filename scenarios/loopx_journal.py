@@ -2,10 +2,10 @@
 
 from aftercrash import Effort, Scenario, Start, Subject
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx.journal_mutants import MUTANTS
-from aftercrash.adapters.loopx.journal_reader import read
-from aftercrash.model.journal import Journal
-from aftercrash.scenario import BACKENDS
+from aftercrash.adapters.loopx.journal.mutants import MUTANTS
+from aftercrash.adapters.loopx.journal.reader import read
+from aftercrash.api.scenario import BACKENDS
+from aftercrash.model.loopx.journal import Journal
 
 
 def model(subject: Subject) -> Journal:
@@ -18,7 +18,7 @@ scenario = Scenario(
     "loopx.journal",
     model,
     loopx.adapter(
-        "journal_driver.py",
+        "journal",
         read,
         [
             *loopx.SEEDED_GOAL,

@@ -2,10 +2,10 @@
 
 from aftercrash import Action, Effort, Scenario, Start
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx import surfaces_setup
-from aftercrash.adapters.loopx.monitor_mutants import MUTANTS
-from aftercrash.adapters.loopx.monitor_reader import read
-from aftercrash.model.monitor import CADENCE, Monitors
+from aftercrash.adapters.loopx.monitor.mutants import MUTANTS
+from aftercrash.adapters.loopx.monitor.reader import read
+from aftercrash.adapters.loopx.surfaces import setup as surfaces_setup
+from aftercrash.model.loopx.monitor import CADENCE, Monitors
 
 SOFT, WATCH, BEAT = Action("soften"), Action("watch", due=0), Action("beat")
 POLL = Action("poll", hash="h1")
@@ -18,7 +18,7 @@ FEW = Effort(witnesses=3, faulted=0, traces=0, explore=5000)
 scenario = Scenario(
     "loopx.monitor",
     Monitors(),
-    surfaces_setup.adapter("monitor_driver.py", read, "a scripted host and validator"),
+    surfaces_setup.adapter("monitor", read, "a scripted host and validator"),
     about="A monitor falls due and is polled; a material change makes one successor, and nothing is spent.",
     backends=("file", "sqlite", "postgresql"),
     faults=("crash", "lost-response", "lease-expiry"),

@@ -2,13 +2,13 @@
 
 from aftercrash import Action, Effort, JudgedAfter, Scenario, Start
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx.ownership_driver import GATE
-from aftercrash.adapters.loopx.ownership_mutants import MUTANTS
-from aftercrash.adapters.loopx.ownership_reader import read
-from aftercrash.model.ownership import Ownership
-from aftercrash.model.ownership_actions import FILE
-from aftercrash.model.ownership_rules import RECHECK
-from aftercrash.model.ownership_state import A_DATE
+from aftercrash.adapters.loopx.ownership.driver import GATE
+from aftercrash.adapters.loopx.ownership.mutants import MUTANTS
+from aftercrash.adapters.loopx.ownership.reader import read
+from aftercrash.model.loopx.ownership.actions import FILE
+from aftercrash.model.loopx.ownership.model import Ownership
+from aftercrash.model.loopx.ownership.rules import RECHECK
+from aftercrash.model.loopx.ownership.state import A_DATE
 
 
 def add(number: int = 1, **traits: object) -> Action:
@@ -37,7 +37,7 @@ scenario = Scenario(
     "loopx.ownership",
     lambda subject: Ownership(subject.release.release),
     loopx.adapter(
-        "ownership_driver.py",
+        "ownership",
         read,
         [*loopx.SEEDED_GOAL, "below the goal's lock, a caller of the coordination functions"],
     ),

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from aftercrash import Action, Effort, Scenario, Start, Subject
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx import settlement_reader
-from aftercrash.adapters.loopx.settlement_mutants import MUTANTS
-from aftercrash.model.settlement import Settlement
-from aftercrash.model.settlement_state import BAD_READBACKS, MATERIAL, STOPS, State
+from aftercrash.adapters.loopx.settlement import reader as settlement_reader
+from aftercrash.adapters.loopx.settlement.mutants import MUTANTS
+from aftercrash.model.loopx.settlement.model import Settlement
+from aftercrash.model.loopx.settlement.state import BAD_READBACKS, MATERIAL, STOPS, State
 
 RUN = Action("run", turn="turn 1")
 RETRY = RUN.but(retry=True)
@@ -30,7 +30,7 @@ scenario = Scenario(
     about="A Turn's writeback, spend and closeout commit once and in order",
     model=lambda subject: Settlement(subject.release.release),
     adapter=loopx.adapter(
-        "settlement_driver.py",
+        "settlement",
         settlement_reader.read,
         supplies=[
             "the Turn's envelope, and a scripted host, validator and scheduler",

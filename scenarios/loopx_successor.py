@@ -2,11 +2,11 @@
 
 from aftercrash import Action, Effort, Scenario, Start
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx import surfaces_setup
-from aftercrash.adapters.loopx.successor_mutants import MUTANTS
-from aftercrash.adapters.loopx.successor_reader import read
-from aftercrash.model.continuity import LOOK
-from aftercrash.model.successor import Successors
+from aftercrash.adapters.loopx.successor.mutants import MUTANTS
+from aftercrash.adapters.loopx.successor.reader import read
+from aftercrash.adapters.loopx.surfaces import setup as surfaces_setup
+from aftercrash.model.loopx.continuity import LOOK
+from aftercrash.model.loopx.successor import Successors
 
 FIRST, NEXT = Action("plan", todo="first"), Action("plan", todo="next")
 GATE = Action("ask", gate="gate 1", scope="budget", todo="next")
@@ -22,7 +22,7 @@ FEW = Effort(witnesses=2, faulted=0, traces=0, explore=5000, images=5)
 scenario = Scenario(
     "loopx.successor",
     Successors(),
-    surfaces_setup.adapter("successor_driver.py", read, "a scripted host and validator"),
+    surfaces_setup.adapter("successor", read, "a scripted host and validator"),
     about="Gates are decided and prerequisites finished, and the successor runs once or visibly waits.",
     backends=("file", "sqlite", "postgresql"),
     faults=("crash", "lost-response", "lease-expiry"),

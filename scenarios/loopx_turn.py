@@ -14,11 +14,11 @@ Three things that LoopX does look wrong, and its documents decide them so:
 
 from aftercrash import Action, Effort, Scenario, Start, Subject
 from aftercrash.adapters import loopx
-from aftercrash.adapters.loopx.turn_mutants import MUTANTS
-from aftercrash.adapters.loopx.turn_reader import read
-from aftercrash.model.ownership import Ownership
-from aftercrash.model.turn import Turns
-from aftercrash.model.turn_state import PLENTY
+from aftercrash.adapters.loopx.turn.mutants import MUTANTS
+from aftercrash.adapters.loopx.turn.reader import read
+from aftercrash.model.loopx.ownership.model import Ownership
+from aftercrash.model.loopx.turn.model import Turns
+from aftercrash.model.loopx.turn.state import PLENTY
 
 SOFT, ADD = Action("soften"), Action("add", todo="todo 1")
 CLAIMED = [SOFT, ADD.but(claim="a")]
@@ -43,7 +43,7 @@ scenario = Scenario(
     "loopx.turn",
     lambda subject: Turns(Ownership(subject.release.release)),
     loopx.adapter(
-        "turn_driver.py",
+        "turn",
         read,
         [*loopx.SEEDED_GOAL, "a scripted host, validator and observer"],
         scratch=(*loopx.SCRATCH, ".decision-*"),

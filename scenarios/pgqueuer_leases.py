@@ -2,7 +2,7 @@
 
 from aftercrash import Effort, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.pgqueuer import adapter
-from aftercrash.model.job_leases import CAPPED, JobLeases, enqueue, poll
+from aftercrash.model.pgqueuer import CAPPED, JobLeases, enqueue, poll
 
 NEAR_THE_CAP = (
     enqueue("job 1", CAPPED),

@@ -3,8 +3,8 @@
 from aftercrash import Scenario, Start
 from aftercrash.adapters.reference import EFFORT, adapter, readers
 from aftercrash.adapters.reference.mutants.artifacts import MUTANTS
-from aftercrash.model.artifacts import MEDIA_TYPES, Artifacts
-from aftercrash.scenario import BACKENDS, FAULTS
+from aftercrash.api.scenario import BACKENDS, FAULTS
+from aftercrash.model.runstore.artifacts import MEDIA_TYPES, Artifacts
 
 scenario = Scenario(
     "reference.artifacts",

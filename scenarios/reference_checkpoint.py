@@ -3,8 +3,8 @@
 from aftercrash import Scenario, Start
 from aftercrash.adapters.reference import EFFORT, adapter, readers
 from aftercrash.adapters.reference.mutants.checkpoint import MUTANTS
-from aftercrash.model.checkpoint import Checkpoints
-from aftercrash.scenario import BACKENDS, FAULTS
+from aftercrash.api.scenario import BACKENDS, FAULTS
+from aftercrash.model.runstore.checkpoint import Checkpoints
 
 model = Checkpoints(checkpoint_lifetime=3600, ledger_lifetime=86400)
 

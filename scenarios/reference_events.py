@@ -3,8 +3,8 @@
 from aftercrash import Scenario, Start
 from aftercrash.adapters.reference import EFFORT, adapter, readers
 from aftercrash.adapters.reference.mutants.events import MUTANTS
-from aftercrash.model.events import Events
-from aftercrash.scenario import BACKENDS
+from aftercrash.api.scenario import BACKENDS
+from aftercrash.model.runstore.events import Events
 
 scenario = Scenario(
     "reference.events",

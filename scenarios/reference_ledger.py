@@ -3,8 +3,8 @@
 from aftercrash import Action, Scenario, Start
 from aftercrash.adapters.reference import EFFORT, adapter, readers
 from aftercrash.adapters.reference.mutants.ledger import MUTANTS
-from aftercrash.model.ledger import EDGE, RUN, VERIFIED, Ledger
-from aftercrash.scenario import BACKENDS
+from aftercrash.api.scenario import BACKENDS
+from aftercrash.model.runstore.ledger import EDGE, RUN, VERIFIED, Ledger
 
 model = Ledger()
 

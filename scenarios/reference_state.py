@@ -3,8 +3,8 @@
 from aftercrash import Scenario, Start
 from aftercrash.adapters.reference import EFFORT, adapter, readers
 from aftercrash.adapters.reference.mutants.state import MUTANTS
-from aftercrash.model.run_state import RunState
-from aftercrash.scenario import BACKENDS
+from aftercrash.api.scenario import BACKENDS
+from aftercrash.model.runstore.state import RunState
 
 scenario = Scenario(
     "reference.state",

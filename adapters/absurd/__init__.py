@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from aftercrash import Adapter, Store, Target
-from aftercrash.model.durable_task_state import ATTEMPTS
-from aftercrash.model.durable_tasks import LEASE, SLEEP, TIMEOUT
+from aftercrash.model.absurd.model import LEASE, SLEEP, TIMEOUT
+from aftercrash.model.absurd.state import ATTEMPTS
 
 TASKS = """
 SELECT task.params->>'task', task.state, run.attempt, task.completed_payload,

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from aftercrash import Adapter, Target
 from aftercrash.adapters.dbos.reader import read
-from aftercrash.model.workflow_timers import SECONDS
-from aftercrash.model.workflows import RECOVERIES
+from aftercrash.model.dbos.model import RECOVERIES
+from aftercrash.model.dbos.timers import SECONDS
 
 if TYPE_CHECKING:
     from packaging.version import Version

@@ -30,11 +30,15 @@ SEEDED_GOAL = (
 )
 
 
-def adapter(driver: str, read: Callable[[Store], Any], supplies: Sequence[str] = (), **more: Any) -> Adapter:
-    """An adapter for a driver in this folder. `more` replaces or adds settings."""
+def adapter(folder: str, read: Callable[[Store], Any], supplies: Sequence[str] = (), **more: Any) -> Adapter:
+    """An adapter for the driver in a folder beside this file. `more` replaces or adds settings."""
     settings: dict[str, Any] = {"keeps": "nothing", "scratch": SCRATCH, "random_names": (r"todo_[0-9a-f]+",)}
     return Adapter(
-        Path(__file__).with_name(driver), read, TARGET, supplies=(*SUPPLIES, *supplies), **settings | more
+        Path(__file__).with_name(folder) / "driver.py",
+        read,
+        TARGET,
+        supplies=(*SUPPLIES, *supplies),
+        **settings | more,
     )
 
 

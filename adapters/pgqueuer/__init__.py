@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from aftercrash import Adapter, Store, Target
-from aftercrash.model.job_leases import BATCH, CAP, CAPPED, DELAY, HOLDS, LIMITS, PAST, TIMEOUT
+from aftercrash.model.pgqueuer import BATCH, CAP, CAPPED, DELAY, HOLDS, LIMITS, PAST, TIMEOUT
 
 # Releases before 1.0 have no column for attempts.
 QUEUE = """

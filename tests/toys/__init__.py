@@ -4,10 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from aftercrash import catalog, targets
-from aftercrash.engine import Run, progress
-from aftercrash.job import Job, Search
-from aftercrash.lanes import Pool
+from aftercrash import targets
+from aftercrash.execute.job import Job, Search
+from aftercrash.project import catalog
+from aftercrash.run.engine import Run, progress
+from aftercrash.run.workers import Pool
 
 TOKENS = Path(__file__).with_name("tokens.py")
 COMMAND = [sys.executable, "-m", "aftercrash"]
@@ -21,9 +22,9 @@ def job(flaw, faults="crash", **search):
     )
 
 
-def search(flaw, faults="crash", known=None, lanes=1, fail_fast=False, **options):
+def search(flaw, faults="crash", known=None, workers=1, fail_fast=False, **options):
     run = Run(job(flaw, faults, **options), known or {})
-    with Pool(lanes) as pool:
+    with Pool(workers) as pool:
         list(progress([run], pool, fail_fast))
     return run.result
 

@@ -1,14 +1,14 @@
 """Faults in artifacts and their retention."""
 
-from aftercrash import finding
-from aftercrash.model import artifacts as rules
+from aftercrash.model.runstore import artifacts as rules
+from aftercrash.traces import failure
 
 from . import mutant
 
 MUTANTS = (
     mutant(
         "the metadata is stored before the bytes",
-        finding.WHOLE,
+        failure.WHOLE,
         (
             "artifacts.py",
             "self._run.blobs.put(data)",
@@ -67,7 +67,7 @@ MUTANTS = (
     ),
     mutant(
         "the bytes go before the marker",
-        finding.WHOLE,
+        failure.WHOLE,
         (
             "artifacts.py",
             'self._save("artifact.expired", *(a.model_copy(update={"expired": True}) for a in due))',

@@ -1,6 +1,6 @@
 """Faults in side effects, checkpoints, traces and their retention."""
 
-from aftercrash.model import checkpoint as rules
+from aftercrash.model.runstore import checkpoint as rules
 
 from . import mutant
 

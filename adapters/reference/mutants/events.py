@@ -1,14 +1,14 @@
 """Faults in the event stream and its outbox."""
 
-from aftercrash import finding
-from aftercrash.model import events as rules
+from aftercrash.model.runstore import events as rules
+from aftercrash.traces import failure
 
 from . import mutant
 
 MUTANTS = (
     mutant(
         "state and event in two commits",
-        finding.WHOLE,
+        failure.WHOLE,
         (
             "records.py",
             "storage.write(changes, records)",
@@ -33,7 +33,7 @@ MUTANTS = (
     ),
     mutant("large content is held inline", rules.BY_REFERENCE, ("run.py", "LIMIT = 1024", "LIMIT = 2**20")),
     mutant(
-        "a blob is not synced", finding.KEPT, ("disk.py", "sync(temporary)", "pass"), faults=["power-loss"]
+        "a blob is not synced", failure.KEPT, ("disk.py", "sync(temporary)", "pass"), faults=["power-loss"]
     ),
     mutant(
         "a retry adds a second event",
@@ -68,7 +68,7 @@ MUTANTS = (
     ),
     mutant(
         "a trim rewrites the log in place",
-        finding.WHOLE,
+        failure.WHOLE,
         ("storage/file.py", "disk.replace(self._log, ", "self._log.write_bytes("),
         faults=["crash"],
         backends=["file"],

@@ -1,6 +1,6 @@
 """Faults in the ledger's write boundary and in its readers."""
 
-from aftercrash.model import ledger as rules
+from aftercrash.model.runstore import ledger as rules
 
 from . import mutant
 

@@ -1,7 +1,7 @@
 """Faults in the state's compare-and-swap, and in the backends beneath it."""
 
-from aftercrash import finding
-from aftercrash.model import run_state as rules
+from aftercrash.model.runstore import state as rules
+from aftercrash.traces import failure
 
 from . import mutant
 
@@ -47,21 +47,21 @@ MUTANTS = (
     ),
     mutant(
         "the log is not synced",
-        finding.KEPT,
+        failure.KEPT,
         ("storage/file.py", "os.fsync(log.fileno())", "pass"),
         faults=["power-loss"],
         backends=["file"],
     ),
     mutant(
         "SQLite does not sync",
-        finding.KEPT,
+        failure.KEPT,
         ("storage/sqlite.py", "= EXTRA", "= OFF"),
         faults=["power-loss"],
         backends=["sqlite"],
     ),
     mutant(
         "PostgreSQL commits asynchronously",
-        finding.KEPT,
+        failure.KEPT,
         ("storage/sql.py", '"BEGIN"', '"BEGIN; SET LOCAL synchronous_commit = off"'),
         faults=["power-loss"],
         backends=["postgresql"],
@@ -76,7 +76,7 @@ MUTANTS = (
     ),
     mutant(
         "a repair that rewrites the log in place",
-        finding.WHOLE,
+        failure.WHOLE,
         (
             "storage/file.py",
             "os.truncate(self._log, start)",

@@ -1,0 +1,1 @@
+"""What the adapters for the work after a settlement share."""

@@ -1,0 +1,30 @@
+"""Checks that a system recovers as its contract says. These names are the public API."""
+
+from aftercrash.api.adapter import Adapter, Program, Target
+from aftercrash.api.context import Context
+from aftercrash.api.contract import Action, Eventually, Model, Outcome, Rule, Transition
+from aftercrash.api.patterns import ANY, OneOf
+from aftercrash.api.scenario import Effort, JudgedAfter, Mutant, Scenario, Start, Subject
+from aftercrash.api.store import Store
+
+__all__ = [
+    "ANY",
+    "Action",
+    "Adapter",
+    "Context",
+    "Effort",
+    "Eventually",
+    "JudgedAfter",
+    "Model",
+    "Mutant",
+    "OneOf",
+    "Outcome",
+    "Program",
+    "Rule",
+    "Scenario",
+    "Start",
+    "Store",
+    "Subject",
+    "Target",
+    "Transition",
+]

@@ -1,0 +1,178 @@
+"""`aftercrash merge`: one report from the shards of a run, or from several commands."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from aftercrash.errors import HarnessError
+from aftercrash.report import comparison, lines
+from aftercrash.report.files import save_findings, save_report
+from aftercrash.report.terminal import draw
+from aftercrash.run.schema import Finding, PointCount, Report, Result
+from aftercrash.traces.counterexample import first_problem
+
+T = TypeVar("T")
+SUMMED = ("traces", "steps", "skipped_points", "real_kills", "restarts", "images_checked", "traces_cut_short")
+COUNTED = ("faults_fired", "faults_unfired", "unmet_assumptions")
+MOST_NAMED = 10
+
+
+def merge_folders(paths: Sequence[Path], out: Path) -> Report:
+    files = [
+        file for path in paths for file in (sorted(path.rglob("report.json")) if path.is_dir() else [path])
+    ]
+    files = list(dict.fromkeys(map(Path.resolve, files)))
+    if not files:
+        raise HarnessError(f"there is no report.json to merge in {', '.join(map(str, paths))}")
+    if out.resolve() / "report.json" in files:
+        raise HarnessError(f"{out}/report.json is among the reports to merge; give --out another folder")
+    report = merge([_read(file) for file in files])
+    for result in report.results:
+        save_findings(out, result)
+        for finding in result.findings:
+            if finding.change != "unchanged":
+                draw([*lines.finding_lines(result, finding, out), ""])
+    save_report(out, report)
+    draw(lines.summary_lines(report))
+    return report
+
+
+def merge(reports: Sequence[Report]) -> Report:
+    groups: dict[Hashable, list[Result]] = defaultdict(list)
+    for result in (result for report in reports for result in report.results):
+        groups[_run_of(result)].append(result)
+    merged = Report(results=[_joined(shards) for shards in groups.values()])
+    for report in reports:
+        merged.not_qualified |= report.not_qualified
+        merged.mutants += report.mutants
+        for scenario, names in report.unexercised.items():
+            merged.unexercised[scenario] = [
+                each for each in merged.unexercised.get(scenario, names) if each in names
+            ]
+    merged.mutants = _once(
+        merged.mutants,
+        lambda each: (each.scenario, each.backend, each.name, each.target.digest, each.outcome),
+    )
+    compared = [each for each in reports if any(result.comparison for result in each.results)]
+    for name in dict.fromkeys(name for report in compared for name in report.stale):
+        scenario = name.rpartition("/")[0]
+        judges = [each for each in compared if any(result.scenario == scenario for result in each.results)]
+        if all(name in report.stale for report in judges):
+            merged.stale.append(name)
+    merged.decide()
+    return merged
+
+
+def _run_of(result: Result) -> Hashable:
+    """Shards belong together only if all of this is the same, since it decides their units."""
+    base = result.comparison and _run_of(result.comparison.base)
+    options = (result.profile, result.seed, result.shard[1], result.plan, *result.search)
+    return result.scenario, result.backend, result.target.version, result.target.digest, options, base
+
+
+def _joined(shards: list[Result]) -> Result:
+    shards = sorted(shards, key=lambda each: each.shard)
+    whole, count = shards[0].model_copy(deep=True), shards[0].shard[1]
+    numbers = Counter(each.shard[0] for each in shards)
+    if repeated := [number for number, times in numbers.items() if times > 1]:
+        raise HarnessError(
+            f"shard {repeated[0]}/{count} of {whole.scenario} on {whole.backend} is given twice"
+        )
+    if count == 1:
+        return whole
+    whole.shard, whole.plan, whole.digests = (1, 1), "", {}
+    _add_counts(whole, shards)
+    whole.errors = _once(error for each in shards for error in each.errors)
+    whole.shortfalls = _once(note for each in shards for note in each.shortfalls)
+    missing = [
+        number for number in range(1, min(count, len(shards) + MOST_NAMED) + 1) if number not in numbers
+    ]
+    whole.shortfalls += [
+        f"shard {number}/{count} is missing, or ran another target, suite or options" for number in missing
+    ]
+    for depth in whole.exhaustive:
+        depth.complete = (
+            0
+            if missing
+            else min(
+                next((each.complete for each in shard.exhaustive if each.start == depth.start), 0)
+                for shard in shards
+            )
+        )
+    findings = sorted(
+        (each for shard in shards for each in shard.findings), key=lambda each: (each.known, each.steps)
+    )
+    whole.findings = [each.model_copy() for each in _once(findings, _identity)]
+    if whole.comparison:
+        parts = [each.comparison for each in shards if each.comparison]
+        if not whole.comparison.unsupported:
+            whole.comparison.base = _joined([each.base for each in parts])
+        whole.comparison.steps_compared = sum(each.steps_compared for each in parts)
+        changes = sorted(
+            (change for each in parts for change in each.changes), key=lambda each: len(each.trace)
+        )
+        whole.comparison.changes = _once(changes, lambda each: each.id)
+    comparison.decide(whole)
+    return whole
+
+
+def _add_counts(whole: Result, shards: list[Result]) -> None:
+    for name in SUMMED:
+        setattr(whole, name, sum(getattr(each, name) for each in shards))
+    for name in COUNTED:
+        setattr(whole, name, _totals(item for each in shards for item in getattr(each, name).items()))
+    whole.search_seconds = round(sum(each.search_seconds for each in shards), 3)
+    whole.budget_cut = any(each.budget_cut for each in shards)
+    whole.crash_states, whole.recovered_outcomes = (
+        len({digest for each in shards for digest in each.digests.get(name, ())})
+        for name in ("crash_states", "outcomes")
+    )
+    points = _totals(((at.action, at.fault, at.point), at.count) for each in shards for at in each.points)
+    whole.points = [
+        PointCount(action=action, fault=fault, point=point, count=count)
+        for (action, fault, point), count in sorted(points.items())
+    ]
+    properties = [each for shard in shards for each in shard.properties]
+    marks = _totals(((each.name, each.required), each.exercised) for each in properties)
+    whole.properties = [
+        each.model_copy(update={"exercised": marks[each.name, each.required]})
+        for each in _once(properties, lambda each: (each.name, each.required))
+    ]
+
+
+def _identity(finding: Finding) -> Hashable:
+    failure = finding.counterexample.failure
+    name = finding.recorded_as or (failure and (failure.property, failure.action, failure.wrong))
+    return name, finding.change, bool(finding.reproduced[0])
+
+
+def _totals(counts: Iterable[tuple[T, int]]) -> dict[T, int]:
+    totals: dict[T, int] = {}
+    for key, count in counts:
+        totals[key] = totals.get(key, 0) + count
+    return totals
+
+
+def _once(items: Iterable[T], key: Callable[[T], Hashable] = lambda item: item) -> list[T]:
+    """The first item of each key."""
+    first: dict[Hashable, T] = {}
+    for item in items:
+        first.setdefault(key(item), item)
+    return list(first.values())
+
+
+def _read(file: Path) -> Report:
+    try:
+        report = Report.model_validate_json(file.read_bytes())
+    except OSError as error:
+        raise HarnessError(f"can't read {file}: {error.strerror}") from None
+    except ValidationError as error:
+        raise HarnessError(f"{file} is not a report of this release: {first_problem(error)}") from None
+    if not (report.results or report.mutants or report.not_qualified):
+        raise HarnessError(f"{file} holds no result")
+    return report

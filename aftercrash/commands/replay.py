@@ -1,0 +1,122 @@
+"""`aftercrash replay`."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from aftercrash import targets
+from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.execute.bench import Bench
+from aftercrash.execute.job import Job, Search
+from aftercrash.execute.play import replay
+from aftercrash.findings.confirm import describe, timeline
+from aftercrash.oracle.space import vet_trace
+from aftercrash.project import catalog
+from aftercrash.project.settings import Settings
+from aftercrash.report import text
+from aftercrash.report.files import save_report, save_trace
+from aftercrash.report.terminal import draw
+from aftercrash.run import jobs
+from aftercrash.run.schema import Line, Report, Result
+from aftercrash.run.summary import blank_result
+from aftercrash.run.workers import Task, Worker, say
+from aftercrash.traces import counterexample
+from aftercrash.traces.counterexample import Counterexample
+
+
+def job_for(
+    saved: Counterexample,
+    settings: Settings,
+    scenario: str | None,
+    spec: str | None,
+    backend: str | None,
+    dsn: str | None,
+) -> Job:
+    """The job that a saved trace runs in. With no `spec`, that is the scenario's pinned release."""
+    sources = catalog.select([scenario], settings) if scenario else [catalog.named(saved.scenario, settings)]
+    source = next((each for each in sources if each.name == saved.scenario), sources[0])
+    installed = targets.install(catalog.load(source).adapter.target, spec, say)
+    timed = any(step.do == "clock" and "deadline" in step.args for step in saved.steps)
+    return Job(source, backend or saved.backend, installed, Search(faults=("lease-expiry",) * timed), dsn)
+
+
+def judge(bench: Bench, saved: Counterexample) -> tuple[Result, list[Line]]:
+    """Replay a saved trace from an empty store. Any failure is a violation, whatever the file's status."""
+    result, trace = blank_result(bench.job), saved.trace()
+    vet_trace(bench.model, trace)
+    outcome = replay(bench, trace)
+    result.traces, result.steps = 1, bench.tally.counts["steps"]
+    result.faults_fired, result.real_kills = dict(bench.tally.fired), bench.tally.counts["real kills"]
+    if outcome.sighting:
+        result.findings.append(
+            describe(bench, outcome.sighting, (1, 1), outcome.sighting.length(), minimal=False)
+        )
+    elif outcome.missed is not None:
+        step = trace.steps[outcome.missed]
+        why = "its fault did not fire at any point" if step.fault else "what it names does not exist here"
+        result.shortfalls.append(f"step {outcome.missed + 1} of the file, {step.action}: {why}")
+    result.decide()
+    return result, timeline(outcome.events)
+
+
+def replayed(worker: Worker, job: Job, saved: Counterexample) -> tuple[Result, list[Line]]:
+    """Like `judge`, but a job that can't run gives a result too."""
+    result = blank_result(job)
+    try:
+        if reason := jobs.unsupported(job):
+            raise Unavailable(reason)
+        outcome: tuple[Result, list[Line]] = worker.do(Task(job, judge, (saved,)))
+    except (HarnessError, Unavailable) as error:
+        (result.errors if isinstance(error, HarnessError) else result.shortfalls).append(str(error))
+        result.decide()
+        return result, []
+    return outcome
+
+
+def replay_files(
+    files: Sequence[Path],
+    settings: Settings,
+    scenario: str | None,
+    spec: str | None,
+    backend: str | None,
+    dsn: str | None,
+    keep: bool,
+    out: Path | None,
+) -> Report:
+    report, traces = Report(), [counterexample.read(file) for file in files]
+    with Worker() as worker:
+        for file, saved in zip(files, traces, strict=True):
+            job = job_for(saved, settings, scenario, spec, backend, dsn)
+            result, lines = replayed(worker, job, saved)
+            report.results.append(result)
+            for finding in result.findings:
+                finding.file = save_trace(out, finding.counterexample) if out else ""
+                draw(text.finding_lines(result, finding, ()))
+            if not result.findings:
+                draw([f"{result.verdict.upper()}  {text.subject(result)}", *text.timeline(lines)])
+                draw(f"  {note}" for note in (*result.errors, *result.gaps()))
+            if result.verdict == "pass":
+                others = [each for each in saved.bad if each not in (job.installed.version, "0")]
+                hint = f"; it is recorded for --target {job.installed.name}=={others[-1]}" if others else ""
+                draw([f"{file} does not fail here{hint}"])
+            if keep and worker.bench:
+                draw([f"the store is kept in {_keep(worker.bench, out, file.stem)}"])
+            draw([""])
+    report.decide()
+    if out:
+        save_report(out, report)
+    return report
+
+
+def _keep(bench: Bench, out: Path | None, name: str) -> Path:
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    kept = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=out))
+    shutil.copytree(bench.sandbox.data, kept, symlinks=True, dirs_exist_ok=True)
+    if database := bench.sandbox.database:
+        rows = "".join(f"{table}\n{content}\n\n" for table, content in database.rows().tables)
+        (kept / "postgresql.txt").write_text(rows, encoding="utf-8")
+    return kept

@@ -1,0 +1,74 @@
+"""`aftercrash shrink`."""
+
+from __future__ import annotations
+
+import math
+import signal
+import time
+from pathlib import Path
+
+from aftercrash.commands.replay import job_for
+from aftercrash.commands.run import DEFAULT_OUT, replay_command
+from aftercrash.compare.contrast import sighting_of
+from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.execute.bench import Bench
+from aftercrash.execute.play import replay
+from aftercrash.findings.confirm import REPEATS, repeated, smallest
+from aftercrash.oracle.space import vet_trace
+from aftercrash.project.settings import Settings
+from aftercrash.report import text
+from aftercrash.report.files import save_trace
+from aftercrash.report.terminal import draw, status
+from aftercrash.run.jobs import unsupported
+from aftercrash.run.schema import Finding
+from aftercrash.run.summary import blank_result
+from aftercrash.run.workers import Task, Worker
+from aftercrash.traces import counterexample
+from aftercrash.traces.counterexample import Counterexample
+
+
+def shrink(
+    file: Path,
+    settings: Settings,
+    scenario: str | None,
+    spec: str | None,
+    backend: str | None,
+    dsn: str | None,
+    budget: float | None,
+    out: Path | None,
+) -> int:
+    saved, out = counterexample.read(file), out or DEFAULT_OUT
+    job = job_for(saved, settings, scenario, spec, backend, dsn)
+    if reason := unsupported(job):
+        raise Unavailable(reason)
+    with Worker() as worker, status("reducing"):
+        finding: Finding = worker.do(Task(job, _reduce, (saved, math.inf if budget is None else budget)))
+    new = {name: getattr(finding.counterexample, name) for name in ("backend", "failure", "setup", "steps")}
+    new["bad"] = saved.bad or finding.counterexample.bad
+    same = saved.is_about(sighting_of(finding).failure)
+    shrunk = saved.model_copy(update=new) if same else finding.counterexample
+    written = out / save_trace(out, shrunk, f"{file.stem}-shrunk")
+    draw(text.finding_lines(blank_result(job), finding, replay_command(job, written, settings)))
+    if not finding.minimal:
+        draw(["INCONCLUSIVE  the reduction was cut off; this is its best so far, and may not be minimal"])
+    return 0 if finding.minimal and finding.reproduced[0] else 3
+
+
+def _reduce(bench: Bench, saved: Counterexample, budget: float) -> Finding:
+    vet_trace(bench.model, saved.trace())
+    if not (sighting := replay(bench, saved.trace()).sighting):
+        hint = f"; it is recorded for release {saved.bad[-1]}" if set(saved.bad) - {"0"} else ""
+        raise HarnessError(f"the trace does not fail on this target, so there is nothing to shrink{hint}")
+    bench.deadline, usual = time.time() + budget, signal.getsignal(signal.SIGINT)
+
+    def cut_off(*_: object) -> None:
+        bench.deadline = 0
+        signal.signal(signal.SIGINT, usual)
+
+    # The first Ctrl-C ends the reduction and keeps its best.
+    signal.signal(signal.SIGINT, cut_off)
+    try:
+        best, minimal = smallest(bench, sighting)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    return repeated(bench, best, REPEATS, sighting.length(), minimal)

@@ -1,0 +1,1 @@
+"""Compares two targets on the same traces."""

@@ -1,0 +1,1 @@
+"""Runs a trace on the real target."""

@@ -1,0 +1,1 @@
+"""Turns a failure into a finding: reduced, repeated, and matched with the records."""

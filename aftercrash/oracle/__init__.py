@@ -1,0 +1,1 @@
+"""Judges with a model, and explores a model alone."""

@@ -1,0 +1,104 @@
+"""What aftercrash's tests share in one pytest process, and the verdict on all of them together."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from aftercrash.commands.merge import merge
+from aftercrash.commands.run import DEFAULT_OUT
+from aftercrash.plugin import PART
+from aftercrash.pytest_support.items import Test
+from aftercrash.report import lines, text
+from aftercrash.report.files import save_findings, save_report
+from aftercrash.run import options
+from aftercrash.run.schema import Report
+from aftercrash.run.workers import Worker
+
+KNOWN, AGAIN = "aftercrash_known", "aftercrash_again"
+
+
+class Session:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config, self.is_worker = config, hasattr(config, "workerinput")
+        self.out = Path(self.option("out") or DEFAULT_OUT)
+        self._held = ExitStack()
+        config.add_cleanup(self._held.close)
+        self.dsn = cache(lambda: self._held.enter_context(options.machine(self.option("postgres"), None)))
+        self.worker = cache(lambda: self._held.enter_context(Worker()))
+        self._parts: dict[str, Report] = {}
+        self._known: list[str] = []
+        self._summary: list[str] = []
+        self._rerun: set[str] = set()
+
+    def option(self, name: str) -> Any:
+        return self.config.getoption(f"aftercrash_{name}")
+
+    def workers(self) -> int:
+        return options.workers(self.option("jobs") or (1 if self.is_worker else None))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, Test):
+            # Workers may share no folder with the controller, so all that they found travels in the report.
+            called = report.when == "call"
+            setattr(report, PART, item.part.model_dump_json(by_alias=True) if called else "")
+            setattr(report, KNOWN, item.known if called and report.passed else [])
+        return report
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_report_teststatus(self, report: pytest.TestReport) -> Any:
+        if getattr(report, AGAIN, False):
+            return "rerun", "R", ("RERUN", {"yellow": True})
+        return ("passed", "k", ("KNOWN", {"yellow": True})) if getattr(report, KNOWN, None) else None
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_handlecrashitem(self, crashitem: str, report: Any, sched: Any) -> None:
+        """A worker's death says nothing about the target, so its test gets one more try."""
+        if not crashitem.rpartition("::")[2].startswith(("test_scenario[", "test_counterexample[")):
+            return
+        gateway = report.node.gateway
+        if gateway.spec.socket:
+            # That worker was its own server. xdist would dial it again, and end the session on the refusal.
+            gateway.spec = type(gateway.spec)("execmodel=main_thread_only//popen")
+        if crashitem not in self._rerun:
+            self._rerun.add(crashitem)
+            sched.mark_test_pending(crashitem)
+            report.outcome = "rerun"
+            setattr(report, AGAIN, True)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if (part := getattr(report, PART, "")) and not self.is_worker:
+            # By name, since two files may import the same tests.
+            self._parts[report.nodeid.rpartition("::")[2]] = Report.model_validate_json(part)
+            self._known += getattr(report, KNOWN)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        report = merge([self._parts[name] for name in sorted(self._parts)])
+        if report.results or report.not_qualified:
+            self._conclude(report)
+            if report.exit_code() and session.exitstatus == pytest.ExitCode.OK:
+                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+        return (yield)
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        if shown := [*self._known, *self._summary]:
+            terminalreporter.section("aftercrash")
+            terminalreporter.line(text.printable("\n".join(shown)))
+
+    def _conclude(self, report: Report) -> None:
+        if self.option("out") or any(not each.known for result in report.results for each in result.findings):
+            out = self.config.invocation_params.dir / self.out
+            for result in report.results:
+                save_findings(out, result)
+            save_report(out, report)
+        self._summary = list(lines.summary_lines(report))

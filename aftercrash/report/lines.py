@@ -1,0 +1,60 @@
+"""Any report as plain lines, whichever command made it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from aftercrash.report import comparison, text
+from aftercrash.run.schema import Finding, Planted, Report, Result
+
+
+def replay_command(result: Result, finding: Finding, folder: Path = Path()) -> list[str]:
+    """The command that repeats a finding that was saved in `folder`."""
+    target = ["--target", result.target.spec] if result.target.spec else []
+    return ["aftercrash", "replay", str(folder / finding.file), *target] if finding.file else []
+
+
+def finding_lines(result: Result, finding: Finding, folder: Path = Path()) -> Iterator[str]:
+    _, *body = text.finding_lines(result, finding, replay_command(result, finding, folder))
+    yield f"{comparison.label(finding).upper()}  {text.subject(result)}"
+    yield from body
+    if finding.other_side:
+        yield f"on the other side: {finding.other_side}"
+    if finding.change == "introduced" and not finding.accepted:
+        yield f"id: {finding.id}"
+
+
+def result_lines(result: Result) -> Iterator[str]:
+    return comparison.comparison_lines(result) if result.comparison else text.result_lines(result)
+
+
+def gaps(result: Result) -> list[str]:
+    return comparison.gaps(result) if result.comparison else result.gaps()
+
+
+def mutant_line(planted: Planted) -> str:
+    word = planted.outcome if planted.outcome == "caught" else planted.outcome.upper()
+    return f"{word} in {planted.seconds:.1f} s: {planted.name} · {planted.scenario} · {planted.backend}"
+
+
+def mutant_total(mutants: list[Planted]) -> str:
+    counts = Counter(each.outcome for each in mutants)
+    others = "".join(f", {count} {word}" for word, count in counts.items() if word != "caught")
+    return f"{counts['caught']} of {len(mutants)} mutants caught{others}"
+
+
+def summary_lines(report: Report) -> Iterator[str]:
+    for index, result in enumerate(report.results):
+        yield from result_lines(result)
+        if result.scenario not in [each.scenario for each in report.results[index + 1 :]]:
+            yield from (*text.limit_lines(result), "")
+    if report.mutants:
+        yield mutant_total(report.mutants)
+    for scenario, names in report.unexercised.items():
+        yield f"{scenario}: no mutant or recorded defect has made these fail:"
+        yield from (f"  {name}" for name in names)
+    yield from (f"stale: the accepted change {name} was not met" for name in report.stale)
+    yield from (f"not qualified: {what}: {why}" for what, why in report.not_qualified.items())
+    yield report.verdict.upper()

@@ -1,0 +1,125 @@
+"""Findings and results as plain lines. Text from a target never reaches a terminal as a control code."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+
+from aftercrash.run.schema import Finding, Line, Result
+
+WIDEST_ACTION, WIDEST_RESULT = 46, 72
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def subject(result: Result) -> str:
+    target = f" · {result.target.name} {result.target.version}" if result.target.version != "0" else ""
+    return f"{result.scenario} · {result.backend}{target}"
+
+
+def timeline(lines: Sequence[Line], expected: str = "", got: str = "") -> Iterator[str]:
+    """The steps of a trace, and under the last of them what was wrong."""
+    setup = [line for line in lines[: -1 if expected else None] if line.phase == "setup"]
+    if setup:
+        yield f"  set-up: {'; '.join(line.action for line in setup)}"
+    steps = lines[len(setup) :]
+    actor = max((len(line.actor) for line in steps), default=0)
+    width = max((len(line.action) for line in steps if len(line.action) <= WIDEST_ACTION), default=24)
+    for number, line in enumerate(steps, 1):
+        results = [f"⚡ {line.fault}"] if line.fault else []
+        failed = bool(expected) and number == len(steps)
+        if not (failed and line.result in (got, "…")) and not (line.fault and line.result == "no reply"):
+            results.append(_shortened(line.result))
+        if failed:
+            results += [f"expected  {expected}", f"got       {got}"]
+        head = f"{number:3}  {line.actor:{actor}}  {line.action:{width}}"
+        if len(line.action) > width:
+            yield head
+            head = ""
+        for result in results:
+            yield f"{head:{actor + width + 7}}  {one_line(result)}".rstrip()
+            head = ""
+
+
+def finding_lines(
+    result: Result, finding: Finding, command: Sequence[str], brief: bool = False
+) -> Iterator[str]:
+    yield f"{'KNOWN' if finding.known else 'VIOLATION' if finding.reproduced[0] else 'NOT REPEATED'}  {subject(result)}"
+    yield finding.property
+    if not brief:
+        yield from ("", *timeline(finding.timeline, finding.expected, finding.got), "")
+    size = f"{finding.steps} step{'s' * (finding.steps != 1)}"
+    if finding.reduced_from > finding.steps:
+        size += f", from {finding.reduced_from}"
+    yield f"{size} · reproduced {finding.reproduced[0]} of {finding.reproduced[1]}"
+    if finding.known:
+        yield f"recorded as {finding.recorded_as}: {'' if brief else finding.summary}".rstrip(": ")
+    if command:
+        yield shlex.join(command)
+
+
+def result_lines(result: Result) -> Iterator[str]:
+    yield f"{result.verdict.upper()}  {subject(result)}"
+    if result.traces:
+        yield (
+            f"  {result.traces:,} traces, {result.steps:,} steps, {result.crash_states:,} crash states "
+            f"({result.recovered_outcomes:,} outcomes, {result.skipped_points:,} points skipped) "
+            f"in {result.search_seconds:.1f} s · {result.profile}, seed {result.seed}"
+        )
+        kills = f"{result.real_kills:,} real kills, {result.images_checked:,} of them to check an image"
+        yield f"  faults fired: {fired(result) or 'none'} · {kills}"
+    if result.traces and result.exhaustive and result.shard == (1, 1):
+        yield f"  exhaustive: {coverage(result)}"
+    if result.never_crashed:
+        yield f"  never crashed: {', '.join(result.never_crashed)}"
+    if result.faults_unfired:
+        unfired = ", ".join(f"{name} {count}" for name, count in result.faults_unfired.items())
+        yield f"  planned but not fired: {unfired}"
+    if result.budget_cut and result.traces:
+        yield "  the search was cut short"
+    if result.traces_cut_short:
+        yield f"  {result.traces_cut_short:,} traces ended early, at a finding"
+    yield from (
+        f"  unmet assumption: {gate} ({count:,} traces)" for gate, count in result.unmet_assumptions.items()
+    )
+    yield from (f"  error: {error}" for error in result.errors)
+    if result.verdict != "error":
+        yield from (f"  not covered: {gap}" for gap in result.gaps())
+
+
+def limit_lines(result: Result) -> Iterator[str]:
+    """What a pass of a scenario means, on any backend."""
+    left_open = [each.name for each in result.properties if each.left_open]
+    parts = {"bounds": [result.bounds], "leaves out": result.leaves_out, "left open": left_open}
+    parts |= {"supplied by the adapter": result.supplies, "not qualified": list(result.not_qualified)}
+    yield from (f"  {label}: {'; '.join(items)}" for label, items in parts.items() if any(items))
+
+
+def fired(result: Result) -> str:
+    return ", ".join(f"{name} {count:,}" for name, count in result.faults_fired.items())
+
+
+def coverage(result: Result) -> str:
+    groups: dict[str, list[str]] = {}
+    for depth in result.exhaustive:
+        text = f"complete to depth {depth.complete}" if depth.complete else "no depth complete"
+        if depth.planned:
+            groups.setdefault(text + f" of {depth.planned}" * (depth.complete < depth.planned), []).append(
+                depth.start
+            )
+    return (
+        "; ".join(f"{text} from {', '.join(starts)}" for text, starts in groups.items())
+        or "none in this profile"
+    )
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= WIDEST_RESULT else f"{text[: WIDEST_RESULT - 1]}…"
+
+
+def one_line(text: str) -> str:
+    return text.replace("\n", "\\n")

@@ -1,0 +1,1 @@
+"""Spreads a search over workers, and gives its verdict."""

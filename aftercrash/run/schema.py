@@ -1,0 +1,232 @@
+"""report.json."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel
+
+from aftercrash.traces.counterexample import Counterexample
+
+Verdict = Literal["violation", "error", "inconclusive", "known", "pass"]
+EXIT: dict[Verdict, int] = {"violation": 1, "error": 2, "inconclusive": 3, "known": 0, "pass": 0}
+"""Exit codes, with the verdict that outranks the others first."""
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=list(EXIT).index, default="inconclusive")
+
+
+class Line(BaseModel):
+    """One line of a timeline."""
+
+    phase: str
+    actor: str
+    action: str
+    result: str
+    fault: str = ""
+
+
+class Finding(BaseModel):
+    property: str
+    known: bool
+    steps: int
+    """The lines of the timeline past the set-up, those of the final recovery included."""
+    reduced_from: int
+    minimal: bool
+    reproduced: tuple[int, int]
+    file: str = ""
+    expected: str
+    got: str
+    timeline: list[Line]
+    recorded_as: str = ""
+    """The name of the open counterexample that makes it known."""
+    summary: str = ""
+    counterexample: Counterexample
+    change: Literal["introduced", "unchanged", "fixed", "undetermined"] | None = None
+    id: str = ""
+    """Names it in a file of accepted changes."""
+    accepted: str = ""
+    """The reason that such a file gives."""
+    other_side: str = ""
+    """Why its change is undetermined."""
+
+
+class TargetInfo(BaseModel):
+    name: str
+    version: str
+    digest: str
+    spec: str = ""
+
+
+class Property(BaseModel):
+    name: str
+    source: str = ""
+    claim: str = ""
+    left_open: bool = False
+    exercised: int
+    required: bool = False
+    """It is a `sometimes` property: a run that never meets it is inconclusive."""
+
+
+class PointCount(BaseModel):
+    action: str
+    fault: str
+    point: str
+    count: int
+
+
+class Depth(BaseModel):
+    start: str
+    planned: int
+    complete: int
+
+
+class Change(BaseModel):
+    """A reply or readback that differs between two targets, though both conform."""
+
+    id: str
+    action: str
+    path: str
+    base: str
+    head: str
+    trace: list[str]
+    accepted: str = ""
+
+
+class Comparison(BaseModel):
+    base: Result
+    """Its findings say which are fixed in head."""
+    verdict: Verdict = "inconclusive"
+    judged_as: str
+    unsupported: str = ""
+    """Why base can't be run on this backend, if it can't."""
+    steps_compared: int = 0
+    changes: list[Change] = []
+
+
+class Planted(BaseModel):
+    scenario: str
+    backend: str
+    target: TargetInfo
+    name: str
+    breaks: str
+    outcome: Literal["caught", "missed", "error", "inconclusive"] = "inconclusive"
+    seconds: float = 0
+    profile: str = ""
+    """The last that was searched."""
+    note: str = ""
+    finding: Finding | None = None
+
+    def verdict(self) -> Verdict:
+        if self.outcome == "caught":
+            return "pass"
+        return "violation" if self.outcome == "missed" else self.outcome
+
+
+class Qualification(BaseModel):
+    """A claim or a milestone."""
+
+    name: str
+    about: str
+    status: Literal["supported", "partial", "refuted", "not qualified"]
+    evidence: list[str]
+    against: list[str]
+    limits: list[str]
+
+
+class Result(BaseModel):
+    scenario: str
+    backend: str
+    verdict: Verdict = "inconclusive"
+    seed: int
+    profile: str
+    shard: tuple[int, int] = (1, 1)
+    target: TargetInfo
+    search_seconds: float = 0
+    traces: int = 0
+    steps: int = 0
+    crash_states: int = 0
+    recovered_outcomes: int = 0
+    skipped_points: int = 0
+    real_kills: int = 0
+    restarts: int = 0
+    images_checked: int = 0
+    traces_cut_short: int = 0
+    budget_cut: bool = False
+    faults_fired: dict[str, int] = {}
+    """Has a key for each declared fault."""
+    faults_unfired: dict[str, int] = {}
+    never_crashed: list[str] = []
+    """Verbs that wrote, and met no crash."""
+    exhaustive: list[Depth] = []
+    findings: list[Finding] = []
+    errors: list[str] = []
+    shortfalls: list[str] = []
+    """Why the result is inconclusive, besides faults that never fired and situations never seen."""
+    unmet_assumptions: dict[str, int] = {}
+    properties: list[Property] = []
+    points: list[PointCount] = []
+    bounds: str = ""
+    leaves_out: list[str] = []
+    supplies: list[str] = []
+    not_qualified: dict[str, str] = {}
+    milestones: list[str] = []
+    search: list[str] = []
+    plan: str = ""
+    """In a shard, a digest of the faults and of every shard's units."""
+    digests: dict[str, list[str]] = {}
+    """In a shard, its crash states and outcomes, so that `merge` counts each once."""
+    comparison: Comparison | None = None
+
+    def standing(self) -> Verdict:
+        """Its part in the report's verdict. In a comparison, only what is new counts against head."""
+        return self.comparison.verdict if self.comparison else self.verdict
+
+    def gaps(self) -> list[str]:
+        """Everything that stands between this result and a pass. One shard alone is not asked for coverage."""
+        if self.shard != (1, 1) or not self.traces:
+            return self.shortfalls or ["no trace was run"] * (not self.traces and not self.errors)
+        unfired = [f"the fault {name} never fired" for name, count in self.faults_fired.items() if not count]
+        unseen = [
+            f"never seen: {each.name}" for each in self.properties if each.required and not each.exercised
+        ]
+        return [*self.shortfalls, *unfired, *unseen]
+
+    def decide(self) -> None:
+        reached: dict[Verdict, object] = {
+            "violation": any(not each.known and each.reproduced[0] for each in self.findings),
+            "error": self.errors,
+            "inconclusive": self.gaps(),
+            "known": self.findings,
+            "pass": True,
+        }
+        self.verdict = worst(verdict for verdict, holds in reached.items() if holds)
+
+
+class Report(BaseModel):
+    schema_version: Literal[1] = 1
+    verdict: Verdict = "inconclusive"
+    results: list[Result] = []
+    not_qualified: dict[str, str] = {}
+    """Scenarios and backends that were not run, with the reason for each."""
+    stale: list[str] = []
+    """Accepted changes that a comparison did not meet."""
+    mutants: list[Planted] = []
+    unexercised: dict[str, list[str]] = {}
+    """By scenario, the properties that no mutant and no recorded defect has made fail."""
+    claims: list[Qualification] = []
+    milestones: list[Qualification] = []
+
+    def decide(self) -> None:
+        # A shard may have no unit of a small job. It is inconclusive only if it had no work at all.
+        busy = [
+            each
+            for each in self.results
+            if each.shard == (1, 1) or each.traces or each.errors or each.shortfalls
+        ]
+        self.verdict = worst([*map(Result.standing, busy), *map(Planted.verdict, self.mutants)])
+
+    def exit_code(self, strict: bool = False) -> int:
+        return 1 if strict and self.verdict == "known" else EXIT[self.verdict]

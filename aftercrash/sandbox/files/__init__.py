@@ -1,0 +1,1 @@
+"""Watches, copies and restores a target's files."""

@@ -1,0 +1,350 @@
+"""One real target with its store: call it, watch it, kill it, copy what it stored, and put that back."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import sys
+import time
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from aftercrash.api.adapter import Adapter
+from aftercrash.api.context import EPOCH, Context
+from aftercrash.api.contract import Action
+from aftercrash.api.store import Store
+from aftercrash.errors import HarnessError
+from aftercrash.sandbox.activity import Activity
+from aftercrash.sandbox.files import folder, seccomp
+from aftercrash.sandbox.files.disk import Disk, torn
+from aftercrash.sandbox.files.sqlite_copies import Copies
+from aftercrash.sandbox.fork_server import Call, Caller, ForkServer
+from aftercrash.sandbox.loop import Loop
+from aftercrash.sandbox.points import WAL_INDEX, WORLD, Namer
+from aftercrash.sandbox.postgres.proxy import Proxy
+from aftercrash.sandbox.stop import Stop
+from aftercrash.targets import Installed
+from aftercrash.targets.cache import cache_dir
+
+if TYPE_CHECKING:
+    from aftercrash.sandbox.postgres.rows import Rows
+    from aftercrash.sandbox.postgres.server import Server
+
+TICK = 0.02
+QUIET_LOOKS = 2
+WATCHDOG = 0.1
+START_PATIENCE = 120
+DRAIN = 0.5
+LONGEST_SPIN = 10
+MOST_PROCESSES = 300
+
+
+class Hung(Exception):
+    """The watchdog stopped the target."""
+
+
+class Image(NamedTuple):
+    """All that is durable at one moment."""
+
+    files: folder.Files
+    rows: Rows | None
+    memo: dict[str, Any]
+    now: int
+
+
+class Sandbox:
+    def __init__(self, adapter: Adapter, installed: Installed, backend: str, server: Server | None) -> None:
+        self.adapter, self.server = adapter, server
+        self.patience = adapter.patience
+        self.watched = False
+        self.memo: dict[str, Any] = {}
+        self.now = 0
+        self.disk: Disk | None = None
+        self.callers: list[Caller] = []
+        self._listeners: list[int] = []
+        self._files: folder.Files = {}
+        self._fresh = self._heedful = True
+        self._loop = Loop()
+        with ExitStack() as stack:
+            self.database = server.database() if server else None
+            self.proxy = Proxy(self._loop, self.database.address) if self.database else None
+            if self.database and self.proxy:
+                stack.callback(self.database.close)
+                stack.callback(self.proxy.close)
+            self.host = ForkServer(self._loop)
+            stack.callback(self.host.close)
+            stack.callback(self._forget_processes)
+            stack.callback(self.follow_syncs, False)
+            self._copies = Copies(str(self.host.guarded.folder))
+            stack.callback(self._copies.close)
+            self._boot(installed, backend)
+            self.close = stack.pop_all().close
+
+    def _boot(self, installed: Installed, backend: str) -> None:
+        root, cache = self.host.guarded.folder, Path(installed.cache or cache_dir() / "drivers")
+        self.data = str(root / "data")
+        store, world = root / "data/store", root / "data/world"
+        for made in (store, world, cache):
+            made.mkdir(parents=True, exist_ok=True)
+        self._clock = root / "clock"
+        self._clock.touch()
+        self.set_clock(EPOCH)
+        self.namer = Namer(self.adapter, self.data, [f"{root}/tmp", str(cache.resolve())])
+        options = dict(self.adapter.options)
+        self.store = Store(backend, installed.version, store, world, options, self._copies.open)
+        dsn = self.database.url(self.proxy.port) if self.database and self.proxy else ""
+        ctx = Context(
+            backend, installed.version, store, world, dsn, self._clock, cache, sys.executable, options
+        )
+        self.host.boot(self.adapter, installed, ctx)
+        try:
+            self._wait_long(lambda: not self.host.verbs)
+        except Hung as hung:
+            raise HarnessError(f"the driver did not load: {hung}") from None
+
+    def call(self, request: Action) -> Call:
+        if request.verb not in self.host.verbs and request.verb != "setup":
+            arguments = "".join(f", {name}" for name in request.args)
+            raise HarnessError(f"the driver lacks a method; write `def {request.verb}(self{arguments})`")
+        self.callers = [caller for caller in self.callers if caller.alive]
+        idle = [caller for caller in self.callers if not caller.call]
+        anyone = self.adapter.keeps == "nothing"
+        fitting = [each for each in idle if each.actor == request.actor]
+        fitting += [each for each in idle if anyone or each.actor is None]
+        caller = fitting[0] if fitting else self._fork()
+        caller.actor, self._fresh = request.actor, False
+        return caller.start(request, self.memo)
+
+    def ask(self, verb: str) -> Any:
+        """Call one of the driver's own methods, which no fault touches."""
+        call = self.call(Action(verb))
+        try:
+            self._wait_long(lambda: call.answer is None)
+        except Hung as hung:
+            raise HarnessError(f"the driver's {verb} failed: {hung}") from None
+        assert call.answer
+        if "raised" in call.answer:
+            raise HarnessError(
+                f"the driver's {verb} raised:\n{call.answer.get('traceback', call.answer['message'])}"
+            )
+        self.remember(call)
+        return call.answer["reply"]
+
+    def remember(self, call: Call) -> None:
+        """Keep what a finished call wrote in its memo, and nothing that an overlapping call has replaced."""
+        if call.answer and (memo := call.answer.get("memo", call.memo)) != call.memo:
+            changed = {key: value for key, value in memo.items() if (key, value) not in call.memo.items()}
+            self.memo = {
+                key: value for key, value in self.memo.items() if key in memo or key not in call.memo
+            } | changed
+
+    def stops(
+        self, waiting: Callable[[], bool], may_block: bool = False, named: bool = True
+    ) -> Iterator[Stop]:
+        """Run the target while `waiting`, or until it is blocked, and yield it at each point if `named`."""
+        self._heedful = named or self.disk is not None
+        started = time.monotonic()
+        tick, activity, quiet = started + (0 if may_block else WATCHDOG), Activity(), 0
+        while waiting():
+            first = self.proxy.next_stop() if self.proxy and self.proxy.watched else None
+            for stop in (first,) if first else self._loop.turn(max(0, tick - time.monotonic())):
+                if self._heedful and self.namer.name(stop):
+                    yield stop
+                if not stop.taken:
+                    self.let_go(stop)
+            if (now := time.monotonic()) > tick and waiting():
+                tick, processes = now + (TICK if may_block else WATCHDOG), self.host.guarded.processes()
+                if len(processes) > MOST_PROCESSES or now - started > self.patience:
+                    self.kill()
+                    many = len(processes) > MOST_PROCESSES
+                    raise Hung(
+                        f"more than {MOST_PROCESSES} processes"
+                        if many
+                        else f"no answer in {self.patience:g} s"
+                    )
+                quiet = quiet + 1 if may_block and activity.quiet(processes) and self._owes_nothing() else 0
+                # A call that is wrongly taken for blocked is still judged rightly, only later.
+                if quiet >= QUIET_LOOKS or (
+                    may_block and now - started > min(LONGEST_SPIN, self.patience / 2)
+                ):
+                    return
+
+    def wait(self, waiting: Callable[[], bool], may_block: bool = False) -> None:
+        for _ in self.stops(waiting, may_block, named=False):
+            pass
+
+    def let_go(self, stop: Stop) -> None:
+        # A file that is synced elsewhere may be moved into the store later.
+        if self.disk and isinstance(stop, seccomp.FileStop) and stop.file[:1] in ("", "/"):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                self.disk.note(stop)
+        stop.go()
+
+    def watch(self, wanted: bool) -> None:
+        """Choose whether the target stops at points. A running target can't change, so it is killed."""
+        if wanted != self.watched:
+            self.kill()
+            self.watched = wanted
+            if self.proxy:
+                self.proxy.watched = wanted
+
+    def follow_syncs(self, wanted: bool) -> None:
+        if self.disk:
+            self.disk.close()
+        self.disk = Disk(str(self.store.path)) if wanted else None
+
+    def kill(self) -> None:
+        """SIGKILL the target's whole process tree, and wait until the database has seen it go."""
+        if not self._fresh or self.callers:
+            self.host.guarded.kill(spare=self.host.spared())
+            self._forget_processes()
+        if proxy := self.proxy:
+            for link in proxy.links:
+                link.hang_up()
+            patient = time.monotonic() + DRAIN
+            self.wait(lambda: proxy.draining() and time.monotonic() < patient)
+            if proxy.draining() and self.database:
+                self.database.drain()
+                self.wait(proxy.draining)
+        self._fresh = True
+
+    def kill_caller(self, call: Call, stop: Stop) -> bool:
+        """SIGKILL one caller. Returns whether any helper of the target lives on, and may finish its work."""
+        with suppress(ProcessLookupError):
+            if call.caller.alive:
+                os.kill(call.caller.pid, signal.SIGKILL)
+        call.caller.close()
+        while call.caller.pid in (processes := self.host.guarded.processes()):
+            time.sleep(0.0003)
+        # One turn tells the proxy whose connections died, before the held message could be passed on.
+        for other in self._loop.turn(0):
+            other.go()
+        self.let_go(stop)
+        helpers = set(processes) - self.host.spared() - {caller.pid for caller in self.callers}
+        self.wait(lambda: bool(helpers or (self.proxy and self.proxy.draining())), may_block=bool(helpers))
+        return bool(helpers)
+
+    def empty(self) -> None:
+        """Start again from nothing, through the driver's own set-up."""
+        self._let_go_of_store()
+        self.follow_syncs(False)
+        folder.restore(f"{self.data}/store", {})
+        folder.restore(f"{self.data}/world", {})
+        if self.database:
+            self.database.wipe()
+        self.memo = {}
+        self.set_clock(EPOCH)
+        self.ask("setup")
+        if self.adapter.keeps != "nothing":
+            self.kill()
+        if self.database:
+            self.database.learn()
+
+    def capture(self, lost: str = "", stop: Stop | None = None) -> Image:
+        """What a kill would leave now, or with `lost`, what that form of power loss would."""
+        files = self._files = folder.capture(self.data, self._files)
+        if lost == "torn":
+            if (
+                isinstance(stop, seccomp.FileStop)
+                and stop.kind == "write"
+                and not stop.path.startswith(WORLD)
+            ):
+                files = torn(files, stop.file.removeprefix(self.data), stop)
+        elif lost and self.disk:
+            world = {path: entry for path, entry in files.items() if path.startswith("/world")}
+            files = self.disk.left(lost, "/store") | world
+        return Image(files, self.database.rows() if self.database else None, self.memo, self.now)
+
+    def identity(self, image: Image, whole: bool) -> Hashable:
+        """Equal for equal images, or if not `whole`, for images that differ only in scratch files."""
+        is_scratch = self.namer.is_scratch
+        return image.rows, *(
+            (path, entry.content)
+            for path, entry in image.files.items()
+            if not path.endswith(WAL_INDEX) and (whole or not is_scratch(path))
+        )
+
+    def outline(self) -> Hashable:
+        """The name and size of each file, and of each table."""
+        files = ((self.namer.canonical(path), status.st_size) for path, status in folder.walk(self.data))
+        tables = self.database.rows().tables if self.database else ()
+        return frozenset(files), *(len(rows) for _, rows in tables)
+
+    def restore(self, image: Image, age: int = 0) -> None:
+        self._let_go_of_store()
+        self.follow_syncs(False)
+        folder.restore(self.data, image.files, age)
+        if self.database and image.rows is not None:
+            self.database.restore(image.rows)
+        self.memo = image.memo
+        self.set_clock(image.now)
+
+    def set_clock(self, now: int) -> None:
+        if now != self.now:
+            self.now = now
+            # In place and at one width, so that a reader never sees an empty file.
+            file = os.open(self._clock, os.O_WRONLY)
+            os.write(file, b"%10d" % now)
+            os.close(file)
+            if self.server and self.adapter.database_clock:
+                self.server.set_clock(now)
+
+    def read(self) -> Any:
+        self.store.memo, self.store.now = self.memo, self.now
+        self.store._connection = self.database.connection if self.database else None
+        return self.adapter.read(self.store)
+
+    def _wait_long(self, waiting: Callable[[], bool]) -> None:
+        """Loading and setting up may be slow where no step is."""
+        usual, self.patience = self.patience, max(self.patience, START_PATIENCE)
+        try:
+            self.wait(waiting)
+        finally:
+            self.patience = usual
+
+    def _owes_nothing(self) -> bool:
+        """Whether the target waits neither for the harness nor for a database server that is at work."""
+        owed = self.proxy.owed() if self.proxy else 0
+        return (not owed or not self.database or owed <= self.database.blocked()) and self._loop.idle()
+
+    def _let_go_of_store(self) -> None:
+        """Do the cheapest thing that stands for a restart."""
+        if self.adapter.keeps == "anything" or any(caller.call or caller.raised for caller in self.callers):
+            self.kill()
+        elif self.adapter.keeps == "connections":
+            started = [caller for caller in self.callers if caller.alive and caller.actor is not None]
+            calls = [caller.start(Action("close"), self.memo) for caller in started]
+            self.wait(lambda: any(call.answer is None for call in calls))
+            for call in calls:
+                call.caller.actor = None
+                if call.answer and call.answer.get("slip"):
+                    raise HarnessError(f"the driver's close raised:\n{call.answer['traceback']}")
+            if any(caller.raised for caller in started):
+                self.kill()
+
+    def _fork(self) -> Caller:
+        caller, listeners = self.host.fork(self.watched and not seccomp.missing())
+        self.callers.append(caller)
+        for listener in listeners:
+            seccomp.tune(listener)
+            self._listeners.append(listener)
+            self._loop.add(listener, partial(self._hear, listener))
+        return caller
+
+    def _hear(self, listener: int, events: int) -> Stop | None:
+        if events & select.POLLIN:
+            return seccomp.receive(listener, self._heedful)
+        self._loop.remove(listener)
+        return None
+
+    def _forget_processes(self) -> None:
+        for caller in self.callers:
+            caller.close()
+        for listener in self._listeners:
+            self._loop.remove(listener)
+            os.close(listener)
+        self.callers, self._listeners = [], []

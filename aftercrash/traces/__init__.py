@@ -1,0 +1,1 @@
+"""Traces, their failures, and the files that hold them."""

@@ -1,0 +1,269 @@
+"""The trace file: versioned JSON that a person can read and edit. Reading one never runs code."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+
+from aftercrash.api.contract import Action
+from aftercrash.errors import HarnessError
+from aftercrash.traces.failure import Failure, Sighting
+from aftercrash.traces.trace import (
+    CLOCK_MOVES,
+    CONTINUE,
+    HOWS,
+    REPLY,
+    RESTART,
+    RETRY,
+    Fault,
+    Point,
+    Step,
+    Trace,
+)
+
+FORMAT = 1
+LARGEST_FILE = 1 << 20
+MOST_STEPS = 1000
+DEEPEST = 16
+LONGEST_WAIT = 10**9
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, validate_by_name=True)
+
+
+class SavedPoint(Strict):
+    kind: str
+    path: str = ""
+    occurrence: Annotated[int, Field(ge=1)] = 1
+
+
+class SavedFault(Strict):
+    kind: Literal["crash", "lost-response", "pause", "io-error", "power-loss"]
+    how: str = ""
+    at: SavedPoint | None = None
+    after: str = ""
+
+    @model_validator(mode="after")
+    def _has_a_known_form(self) -> Self:
+        if self.how not in HOWS[self.kind]:
+            raise ValueError(f"`how` of {self.kind} must be one of {list(HOWS[self.kind])}")
+        if self.kind == "io-error" and not self.at:
+            raise ValueError("io-error needs a point in `at`")
+        return self
+
+
+class SavedStep(Strict):
+    actor: str = ""
+    do: Annotated[str, Field(pattern=r"^[A-Za-z]\w*$")]
+    args: dict[str, JsonValue] = Field({}, alias="with")
+    fault: SavedFault | None = None
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        action = self.step().action
+        if self.do == "clock":
+            seconds = action.get("seconds")
+            by_deadline = isinstance(action.get("deadline"), str) and action.get("to") in CLOCK_MOVES
+            if not (
+                isinstance(seconds, int) and 0 < seconds <= LONGEST_WAIT
+                if "seconds" in self.args
+                else by_deadline
+            ):
+                raise ValueError(
+                    f"clock needs `seconds` up to 10^9, or `deadline` and `to` (one of {list(CLOCK_MOVES)})"
+                )
+        elif not self.actor and action not in (RESTART, RETRY, CONTINUE):
+            raise ValueError(f"{self.do} needs an `actor`")
+        if self.fault and (
+            self.do == "clock"
+            or action == CONTINUE
+            or (action == RESTART and self.fault.kind != "power-loss")
+        ):
+            raise ValueError(f"{self.do} can't have the fault {self.fault.kind}")
+        return self
+
+    @classmethod
+    def of(cls, step: Step) -> SavedStep:
+        action, fault = step
+        saved = None
+        if fault:
+            at = None if fault.at == REPLY else fault.at._asdict()
+            saved = SavedFault.model_validate(fault._asdict() | {"at": at})
+        return cls.model_validate(
+            {
+                "actor": action.actor,
+                "do": action.verb,
+                "with": json.loads(json.dumps(action.args)),
+                "fault": saved,
+            }
+        )
+
+    def step(self) -> Step:
+        action = Action(self.do, self.actor, **{name: _frozen(value) for name, value in self.args.items()})
+        if not (fault := self.fault):
+            return Step(action)
+        at = Point(fault.at.kind, fault.at.path, fault.at.occurrence) if fault.at else REPLY
+        return Step(action, Fault(fault.kind, at, fault.how, fault.after))
+
+
+class Signature(Strict):
+    """What makes a finding this one and no other."""
+
+    property: str
+    action: str
+    wrong: tuple[str, ...]
+    faults: tuple[str, ...] = ()
+    """Each fault that fired. A `*` stands for any text, and alone for any other faults."""
+    stored: tuple[str, ...] = ()
+    """After a wrong reply, what may be wrong in the store too. A `*` stands for any text."""
+
+    def fits(self, sighting: Sighting) -> bool:
+        if (self.property, self.action, self.wrong) != sighting.failure.key():
+            return False
+        patterns = {each: _pattern(each) for each in self.faults}
+        pairs = [
+            (name, fault)
+            for name, each in patterns.items()
+            for fault in sighting.faults
+            if each.fullmatch(fault)
+        ]
+        return {fault for _, fault in pairs} == {*sighting.faults} and {name for name, _ in pairs} >= {
+            *patterns
+        } - {"*"}
+
+    @classmethod
+    def of(cls, sighting: Sighting) -> Signature:
+        name, action, wrong, _, _, stored = sighting.failure
+        return cls(property=name, action=action, wrong=wrong, faults=sighting.faults, stored=stored)
+
+
+class Counterexample(Strict):
+    format: Literal[1]
+    scenario: str
+    backend: Literal["file", "sqlite", "postgresql"]
+    status: Literal["new", "open", "fixed"] = "new"
+    bad: tuple[str, ...] = ()
+    good: tuple[str, ...] = ()
+    summary: str = ""
+    credit: str = ""
+    failure: Signature | None = None
+    also: tuple[Signature, ...] = ()
+    """Other ways in which the same defect shows, such as at the next point or on another backend."""
+    setup: Annotated[tuple[SavedStep, ...], Field(max_length=MOST_STEPS)] = ()
+    steps: Annotated[tuple[SavedStep, ...], Field(max_length=MOST_STEPS)]
+
+    @model_validator(mode="after")
+    def _has_a_plain_setup(self) -> Self:
+        if any(step.fault for step in self.setup):
+            raise ValueError("a step with a fault belongs in `steps`, and not in `setup`")
+        return self
+
+    @classmethod
+    def of(cls, sighting: Sighting, scenario: str, backend: str, release: str) -> Counterexample:
+        setup = [SavedStep.of(Step(action)) for action in sighting.trace.setup]
+        steps = [SavedStep.of(step) for step in sighting.trace.steps]
+        head = {"format": FORMAT, "scenario": scenario, "backend": backend, "bad": [release]}
+        return cls.model_validate(head | {"failure": Signature.of(sighting), "setup": setup, "steps": steps})
+
+    def trace(self) -> Trace:
+        return Trace(
+            tuple(each.step().action for each in self.setup), tuple(each.step() for each in self.steps)
+        )
+
+    def failure_keys(self) -> set[tuple[str, str, tuple[str, ...]]]:
+        """Each failure that it records, whatever the faults, in the form of `Failure.key`."""
+        return {(each.property, each.action, each.wrong) for each in (self.failure, *self.also) if each}
+
+    def is_about(self, failure: Failure) -> bool:
+        """Whether it records this failure, or none. A record of one defect must not vouch for another."""
+        return not self.failure_keys() or failure.key() in self.failure_keys()
+
+    def unexplained(self, failure: Failure) -> set[str]:
+        """What was wrong in the store, and is no part of this record."""
+        allowed = [_pattern(text) for each in (self.failure, *self.also) if each for text in each.stored]
+        return {text for text in failure.stored if not any(each.fullmatch(text) for each in allowed)}
+
+    def describes(self, sighting: Sighting) -> bool:
+        fits = any(each and each.fits(sighting) for each in (self.failure, *self.also))
+        return fits and not self.unexplained(sighting.failure)
+
+    def text(self) -> str:
+        """JSON with one line for each step."""
+        fields = self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+        head = {
+            name: fields.pop(name, getattr(self, name))
+            for name in ("format", "scenario", "backend", "status")
+        }
+        lines = []
+        for name, value in (head | fields).items():
+            text = json.dumps(value, ensure_ascii=False)
+            if name in ("setup", "steps", "also") and value:
+                text = (
+                    "[\n"
+                    + ",\n".join(f"    {json.dumps(each, ensure_ascii=False)}" for each in value)
+                    + "\n  ]"
+                )
+            lines.append(f'  "{name}": {text}')
+        return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def read(file: Path) -> Counterexample:
+    try:
+        with file.open("rb") as stream:
+            data = stream.read(LARGEST_FILE + 1)
+        if len(data) > LARGEST_FILE:
+            raise HarnessError(f"{file} is over the limit of {LARGEST_FILE >> 20} MiB for a trace")
+        fields = json.loads(data)
+        if isinstance(fields, dict) and isinstance(version := fields.get("format"), int) and version > FORMAT:
+            raise HarnessError(
+                f"{file} has trace format {version}, and this release reads up to {FORMAT}; upgrade aftercrash"
+            )
+        return Counterexample.model_validate(fields)
+    except OSError as error:
+        raise HarnessError(f"can't read {file}: {error.strerror}") from None
+    except ValidationError as error:
+        raise HarnessError(f"{file} is not a valid trace: {first_problem(error)}") from None
+    except (ValueError, RecursionError) as error:
+        raise HarnessError(f"{file} is not valid JSON: {error}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    where = ".".join(map(str, problem["loc"][:6])) or "the top level"
+    return f"{where}: {problem['msg']}"
+
+
+def recorded(folders: Iterable[Path]) -> dict[Path, Counterexample]:
+    """Every trace in the folders, by file."""
+    return {file: read(file) for folder in folders for file in sorted(folder.glob("*.json"))}
+
+
+def write(file: Path, text: str) -> None:
+    """Replace a file in one move, so that an interrupted run leaves it whole."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_name(f".{file.name}.{os.getpid()}")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(file)
+
+
+def slug(text: str) -> str:
+    return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.")[:60]
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(".*".join(map(re.escape, text.split("*"))))
+
+
+def _frozen(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict) or depth > DEEPEST:
+        raise ValueError(
+            f"an argument is a string, number, bool, null, or a list of those, at most {DEEPEST} deep"
+        )
+    return tuple(_frozen(item, depth + 1) for item in value) if isinstance(value, list) else value

@@ -1,0 +1,128 @@
+"""What went wrong in a trace, and how it got there."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from aftercrash.api.contract import Action, Rule
+from aftercrash.api.patterns import Difference
+from aftercrash.traces.trace import Fault, Trace
+
+WHOLE = Rule("an interrupted step is whole or absent")
+KEPT = Rule("what was acknowledged is kept")
+SERIAL = Rule("overlapping steps take effect one at a time")
+IDLE = Rule("the store changes only as the contract says")
+READABLE = Rule("the store stays readable")
+ANSWERS = Rule("every call gets an answer", claim="recovery progress")
+RECOVERS = Rule("recovery comes to an end", claim="recovery progress")
+
+WIDTH = 400
+ALTERNATIVES = 2
+
+
+class Failure(NamedTuple):
+    property: str
+    action: str
+    wrong: tuple[str, ...]
+    """The wrong outcome, less the numbers and names that change when steps are removed."""
+    expected: str
+    got: str
+    stored: tuple[str, ...] = ()
+    """After a wrong reply, what was wrong in the store too, in the form of `wrong`."""
+
+    def key(self) -> tuple[str, str, tuple[str, ...]]:
+        return self.property, self.action, self.wrong
+
+
+class Violated(Exception):
+    def __init__(self, failure: Failure) -> None:
+        self.failure = failure
+
+
+class Event(NamedTuple):
+    """One line of a timeline."""
+
+    phase: str
+    """One of "setup", "step" and "recovery"."""
+    request: Action
+    result: Any = None
+    fault: Fault | None = None
+    note: str = ""
+    """Stands in for `result` where there was no reply."""
+
+
+class Sighting(NamedTuple):
+    """A failure as one execution met it, before it is reduced and confirmed."""
+
+    trace: Trace
+    failure: Failure
+    faults: tuple[str, ...]
+    """Each fault that fired, with its action and class of point."""
+    events: tuple[Event, ...]
+    shortcut: bool
+    """It came from an image or a snapshot, and not from an empty store."""
+    idle: frozenset[int] = frozenset()
+    """The steps that changed nothing in the model, which reduction tries to drop first."""
+
+    def length(self) -> int:
+        return sum(event.phase != "setup" for event in self.events)
+
+    def kind(self) -> Hashable:
+        """All that a known finding is matched on."""
+        return self.failure.key(), self.failure.stored, self.faults
+
+    def route(self) -> Hashable:
+        """Its failure and its steps, less the points of its faults."""
+        setup, steps = self.trace
+        return self.failure.key(), setup, *((action, fault and fault.kind) for action, fault in steps)
+
+
+def mismatch(
+    rule: Rule, verb: str, where: str, misses: Sequence[Sequence[Difference]], got: Any, names: Iterable[str]
+) -> Failure:
+    """The failure for a reply or a readback. `misses` holds its differences from each one that was allowed."""
+    nearest = sorted(misses, key=len)[:ALTERNATIVES]
+    if where == "reply":
+        nearest = [[each for each in found if each.path == ("ok",)] or found for found in nearest]
+    wrong = {f"{'.'.join((where, *each.path))} {_nature(each.expected, each.got)}" for each in nearest[0]}
+    options = (", ".join(show(each.expected, ".".join(each.path)) for each in found) for found in nearest)
+    expected = "; or ".join(dict.fromkeys(options))
+    if where == "reply":
+        shown = show(got)
+        if isinstance(got, dict) and got.get("error"):
+            wrong.add(f"error {got['error']}")
+    else:
+        stored = dict.fromkeys(show(each.got, ".".join(each.path)) for found in nearest for each in found)
+        expected, shown = f"stored {expected}", f"stored {', '.join(stored)}"
+    blank = re.compile("|".join([r"\d+", *(rf"\b{re.escape(name)}\b" for name in names)]))
+    stable = sorted({blank.sub("#", text)[:120] for text in wrong})
+    return Failure(rule.name, verb, tuple(stable), expected[:WIDTH], shown[:WIDTH])
+
+
+def _nature(expected: Any, got: Any) -> str:
+    if type(expected) is type(got) and type(got) in (int, float):
+        return "too high" if got > expected else "too low"
+    if isinstance(got, list):
+        if isinstance(expected, list | tuple) and len(expected) != len(got):
+            return "too long" if len(got) > len(expected) else "too short"
+        return "is a list"
+    return "is present" if isinstance(got, dict) else f"is {show(got)}"
+
+
+def show(value: Any, name: str = "") -> str:
+    """A reply or a pattern in a few plain words."""
+    if name == "ok" and isinstance(value, bool):
+        return "ok" if value else "refused"
+    if isinstance(value, dict) and value:
+        text = ", ".join(show(item, str(key)) for key, item in value.items() if item is not None)
+        return f"{name} ({text})" if name else text
+    if type(value) in (list, tuple):
+        text = f"[{'; '.join(map(show, value))}]"
+    elif value is None or value == "" or isinstance(value, bool):
+        text = json.dumps(value)
+    else:
+        text = str(value)
+    return f"{name} {text}" if name else text

@@ -1,0 +1,1 @@
+"""DBOS's workflows."""

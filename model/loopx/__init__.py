@@ -1,0 +1,1 @@
+"""LoopX's contracts."""

@@ -1,0 +1,1 @@
+"""Work that one agent hands to another."""

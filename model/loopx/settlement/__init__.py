@@ -1,0 +1,1 @@
+"""The settlement of a Turn's effects."""

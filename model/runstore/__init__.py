@@ -1,0 +1,1 @@
+"""The contracts of a run store, which name no system."""

@@ -1,0 +1,131 @@
+"""The settlement model says what the Turn contract says, and the reader shows what would break it."""
+
+import json
+
+import pytest
+
+from aftercrash import Action, Store
+from aftercrash.adapters.loopx.settlement import reader as settlement_reader
+from aftercrash.model.loopx.settlement import rules
+from aftercrash.model.loopx.settlement.model import Settlement
+from aftercrash.model.loopx.settlement.state import BAD_READBACKS, MATERIAL, NO_VERDICTS, STOPS, State
+from aftercrash.oracle.oracle import Oracle
+from aftercrash.traces.failure import Violated
+
+MODEL = Settlement()
+RUN = Action("run", turn="turn 1")
+RETRY = RUN.but(retry=True)
+
+
+def steps(state, request, model=MODEL):
+    """The usual outcome of each atomic step of a call."""
+    while request:
+        outcome = next(iter(model.step(state, request)))
+        yield outcome
+        state, request = outcome.state, outcome.then
+
+
+def play(*requests, state=None):
+    for request in requests:
+        *_, last = steps(state or State(), request)
+        state = last.state
+    return last
+
+
+def stored(outcome, *keys):
+    return tuple(MODEL.view(outcome.state)["turn 1"][key] for key in keys)
+
+
+def effects(outcome):
+    return stored(outcome, "writebacks", "spends", "closeouts")
+
+
+@pytest.mark.parametrize("host", [*MATERIAL, *STOPS])
+def test_a_crash_after_any_step_ends_with_each_effect_once(host):
+    expected = (0, 0, 0) if host in STOPS else (1, 1, int(host == "terminal"))
+    for outcome in steps(State(), RUN.but(host=host)):
+        saved, runs = outcome.state.turns[0].result, outcome.state.turns[0].host_runs
+        end = play(RUN.but(host=host), state=MODEL.crashed(outcome.state, None))
+        assert end.reply["ok"]
+        assert effects(end) == expected
+        assert stored(end, "host runs") == (runs + (not saved),)
+
+
+def test_a_terminal_completion_closes_out_last():
+    _takes_the_lane, *outcomes = steps(State(), RUN.but(host="terminal"))
+    seen = dict.fromkeys(map(effects, outcomes))
+    assert list(seen) == [(0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 1, 1)]
+
+
+@pytest.mark.parametrize("readback", BAD_READBACKS)
+def test_a_doubtful_readback_keeps_the_intent_and_blocks_the_spend(readback):
+    held = play(RUN.but(writeback="loses its reply"), RUN.but(readback=readback))
+    assert stored(held, "intent", "writebacks", "spends") == ("writeback", 1, 0)
+    assert effects(play(RETRY, state=held.state)) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("validator", ["asks for repair", *NO_VERDICTS])
+def test_a_failed_validation_needs_a_retry_and_keeps_the_candidate(validator):
+    failed = play(RUN.but(host="repair", validator=validator), RUN)
+    assert (failed.rule, effects(failed)) == (rules.RETRY_GATE, (0, 0, 0))
+    assert stored(play(RETRY, state=failed.state), "written", "host runs") == ("repair", 1)
+
+
+def test_the_budget_counts_host_runs_however_they_end():
+    timed_out = RUN.but(host="timed out")
+    assert play(timed_out, RETRY).reply["ok"]
+    assert play(timed_out, timed_out.but(retry=True), RETRY).rule is rules.BUDGET
+    cut = play(timed_out, RETRY.but(host="cancelled"), RUN)
+    assert (cut.rule, stored(cut, "host runs")) == (rules.BUDGET_INTERRUPTED, (2,))
+    assert MODEL.recover(cut.state) is None
+
+
+def test_a_lane_is_one_agent_and_a_crash_frees_it():
+    running = next(steps(State(), RUN)).state
+    second, other_agent = Action("run", "b", turn="turn 2"), Action("run", "b", turn="turn 3")
+    assert play(second, state=running).rule is rules.LANE
+    assert play(other_agent, state=running).reply["ok"]
+    assert play(second, state=MODEL.crashed(running, "a")).reply["ok"]
+    assert play(second, state=MODEL.crashed(running, "b")).rule is rules.LANE
+
+
+def test_an_old_release_is_not_held_to_later_promises():
+    old = Settlement((0, 5, 1))
+    running = next(steps(State(), RUN, old)).state
+    assert rules.LANE not in old.rules
+    assert not old.step(running, RUN.but(None, "b"))
+    assert old.bind(State(), RUN.but(host="iteration failed")) is None
+    assert old.bind(State(), RUN.but(host="foreign"))
+
+
+@pytest.mark.parametrize(
+    ("ledger", "wrong"),
+    [
+        (["host", "writeback", "spend"], None),
+        (["host", "writeback", "spend", "spend"], "spends too high"),
+        (["host", "writeback"], "spends too low"),
+        (["host", "spend", "writeback"], "in order is false"),
+    ],
+)
+def test_the_reader_shows_a_repeated_missing_or_early_effect(tmp_path, ledger, wrong):
+    rows = [json.dumps({"turn": "turn 1", "effect": effect, "result": "progress"}) for effect in ledger]
+    (tmp_path / "ledger.jsonl").write_text("\n".join(rows))
+    journal = {
+        "plan": {"transaction": {"turn_instance_id": "turn-1"}},
+        "status": "committed",
+        "completed_phases": ["validation", "durable_writeback", "quota_spend"],
+        "host_attempt_count": 1,
+    }
+    (turns := tmp_path / "runtime/goals/g/turns").mkdir(parents=True)
+    (turns / f"{'a' * 64}.json").write_text(json.dumps(journal))
+    view = settlement_reader.read(Store("file", "2.1.1", tmp_path, tmp_path, {}, tmp_path))
+
+    oracle = Oracle(MODEL)
+    oracle.invoke(1, RUN)
+    rule = oracle.respond(1, "run", play(RUN).reply)
+    if wrong is None:
+        assert rule.name in oracle.readback(view, rule, "run")
+    else:
+        with pytest.raises(Violated) as violated:
+            oracle.readback(view, rule, "run")
+        assert violated.value.failure.wrong == (f"stored.turn #.{wrong}",)
