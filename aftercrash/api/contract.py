@@ -75,6 +75,8 @@ class Rule(NamedTuple):
     """The claim of a qualification report that this rule is evidence for."""
     needs_fault: bool = False
     """Its outcomes, such as "the store is busy", are allowed only once a fault has fired."""
+    needs_overlap: bool = False
+    """Its outcomes, such as "a locked row is skipped", are allowed only while another call is in flight."""
 
 
 class Outcome(NamedTuple, Generic[S]):

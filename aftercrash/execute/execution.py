@@ -229,7 +229,8 @@ class Execution(History):
                 f"the driver's {request.verb} raised{self._so_far()}. If the target refuses in this way, catch "
                 f"it and return a reply that the model can judge.\n{answer['traceback']}"
             )
-        if (disturbed or overlapped) and (raised or self.model.unsure(request, reply)):
+        says_unknown = overlapped and isinstance(reply, dict) and "unknown" in reply
+        if says_unknown or (disturbed and (raised or self.model.unsure(request, reply))):
             if disturbed or self.sandbox.adapter.keeps != "nothing":
                 self._give_up(number)
             else:

@@ -177,6 +177,8 @@ class Oracle:
             if isinstance(request, Done) or call in self.undecided:
                 continue
             for outcome in self.model.step(state, request):
+                if outcome.rule.needs_overlap and len(flights) == 1:
+                    continue
                 flight = Flight(
                     call,
                     outcome.then or Done(outcome),

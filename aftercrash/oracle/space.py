@@ -50,6 +50,8 @@ def _follow(model: Model[Any], first: Any, so_far: End, step: Action, length: in
         raise HarnessError(f"the `then` chain of {so_far.request} does not end within {LONGEST_ACTION} steps")
     state = so_far.state
     for outcome in model.step(state, step):
+        if outcome.rule.needs_overlap:
+            continue
         marks = so_far.marks | marks_of(model, state, step, outcome)
         end = End(outcome.state, so_far.request, marks, outcome.state != first)
         if outcome.then:
