@@ -1,6 +1,7 @@
 """Checks that a system recovers as its contract says. These names are the public API."""
 
 from aftercrash.api.adapter import Adapter, Program, Target
+from aftercrash.api.claims import Claim, Milestone
 from aftercrash.api.context import Context
 from aftercrash.api.contract import Action, Eventually, Model, Outcome, Rule, Transition
 from aftercrash.api.patterns import ANY, OneOf
@@ -11,10 +12,12 @@ __all__ = [
     "ANY",
     "Action",
     "Adapter",
+    "Claim",
     "Context",
     "Effort",
     "Eventually",
     "JudgedAfter",
+    "Milestone",
     "Model",
     "Mutant",
     "OneOf",

@@ -7,6 +7,7 @@ from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.delegation.mutants import MUTANTS
 from aftercrash.adapters.loopx.delegation.reader import read
 from aftercrash.adapters.loopx.surfaces import setup as surfaces_setup
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.continuity import LOOK
 from aftercrash.model.loopx.delegation.model import Delegations
 
@@ -86,6 +87,7 @@ scenario = Scenario(
         "the real observer": "it ships apart from LoopX and calls a model, so reviews are scripted",
         "Codex, DSH and cloud hosts": "they need a model",
     },
+    claims=CLAIMS,
     milestones=("M3",),
     mutants=MUTANTS,
 )

@@ -5,6 +5,7 @@ from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.delivery.mutants import MUTANTS
 from aftercrash.adapters.loopx.delivery.reader import read
 from aftercrash.adapters.loopx.surfaces import setup as surfaces_setup
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.delivery import OPENING, Deliveries
 
 WEB, LARK = Action("open", chat="web"), Action("open", chat="lark")
@@ -45,6 +46,7 @@ scenario = Scenario(
     unsupported=surfaces_setup.unsupported,
     fault_verbs=("ask", "report", "pump"),
     not_qualified=surfaces_setup.NOT_QUALIFIED,
+    claims=CLAIMS,
     milestones=("M3",),
     mutants=MUTANTS,
 )

@@ -6,6 +6,7 @@ from aftercrash import Effort, Scenario, Start
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.fence.reader import read
 from aftercrash.adapters.loopx.turn.mutants import FENCE_MUTANTS
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.fence import OLD, RECREATE, Fence
 from aftercrash.model.loopx.settlement.model import Settlement
 from aftercrash.scenarios import loopx_settlement
@@ -31,5 +32,6 @@ scenario = Scenario(
         "LoopX's own providers under a GoalRef": "`turn run-once` refuses a goal with an instance id"
     },
     mutants=FENCE_MUTANTS,
+    claims=CLAIMS,
     milestones=("M2",),
 )

@@ -5,6 +5,7 @@ from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.journal.mutants import MUTANTS
 from aftercrash.adapters.loopx.journal.reader import read
 from aftercrash.api.scenario import BACKENDS
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.journal import Journal
 
 
@@ -41,4 +42,5 @@ scenario = Scenario(
         "checkpoints, artifacts and traces": "the stores have no such objects",
     },
     mutants=MUTANTS,
+    claims=CLAIMS,
 )

@@ -5,6 +5,7 @@ from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.monitor.mutants import MUTANTS
 from aftercrash.adapters.loopx.monitor.reader import read
 from aftercrash.adapters.loopx.surfaces import setup as surfaces_setup
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.monitor import CADENCE, Monitors
 
 SOFT, WATCH, BEAT = Action("soften"), Action("watch", due=0), Action("beat")
@@ -46,6 +47,7 @@ scenario = Scenario(
     unsupported=surfaces_setup.unsupported,
     fault_verbs=("beat", "poll"),
     not_qualified=surfaces_setup.NOT_QUALIFIED,
+    claims=CLAIMS,
     milestones=("M3",),
     mutants=MUTANTS,
 )

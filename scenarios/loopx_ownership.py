@@ -5,6 +5,7 @@ from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.ownership.driver import GATE
 from aftercrash.adapters.loopx.ownership.mutants import MUTANTS
 from aftercrash.adapters.loopx.ownership.reader import read
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.ownership.actions import FILE
 from aftercrash.model.loopx.ownership.model import Ownership
 from aftercrash.model.loopx.ownership.rules import RECHECK
@@ -61,6 +62,7 @@ scenario = Scenario(
     unsupported=loopx.unsupported,
     judged_after=JudgedAfter(loopx.GOAL_LOCK, RECHECK),
     hold_at=(f"*{GATE}",),
+    claims=CLAIMS,
     milestones=("M2",),
     mutants=MUTANTS,
 )

@@ -8,6 +8,7 @@ from aftercrash import Action, Effort, Scenario, Start, Subject
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.settlement import reader as settlement_reader
 from aftercrash.adapters.loopx.settlement.mutants import MUTANTS
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.settlement.model import Settlement
 from aftercrash.model.loopx.settlement.state import BAD_READBACKS, MATERIAL, STOPS, State
 
@@ -67,6 +68,7 @@ scenario = Scenario(
         "power loss": "LoopX makes no such promise for a Turn",
         "leases, observers of drift and withdrawn inputs": "they lie outside this boundary; see loopx.turn",
     },
+    claims=CLAIMS,
     milestones=("M1", "M2"),
     mutants=MUTANTS,
 )

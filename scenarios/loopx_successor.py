@@ -5,6 +5,7 @@ from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.successor.mutants import MUTANTS
 from aftercrash.adapters.loopx.successor.reader import read
 from aftercrash.adapters.loopx.surfaces import setup as surfaces_setup
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.continuity import LOOK
 from aftercrash.model.loopx.successor import Successors
 
@@ -51,6 +52,7 @@ scenario = Scenario(
     unsupported=surfaces_setup.unsupported,
     fault_verbs=("ask", "decide", "drop", "finish", "wake"),
     not_qualified=surfaces_setup.NOT_QUALIFIED,
+    claims=CLAIMS,
     milestones=("M3",),
     mutants=MUTANTS,
 )

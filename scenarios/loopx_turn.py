@@ -16,6 +16,7 @@ from aftercrash import Action, Effort, Scenario, Start, Subject
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.turn.mutants import MUTANTS
 from aftercrash.adapters.loopx.turn.reader import read
+from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.ownership.model import Ownership
 from aftercrash.model.loopx.turn.model import Turns
 from aftercrash.model.loopx.turn.state import PLENTY
@@ -80,6 +81,7 @@ scenario = Scenario(
         "chains of delegated inputs": "the only declared input here is the Turn's Todo",
         "power loss": "LoopX does not sync its run index",
     },
+    claims=CLAIMS,
     milestones=("M2",),
     mutants=MUTANTS,
 )

@@ -4,21 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, Generic, Literal, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 S = TypeVar("S", bound=Hashable)
-
-Claim = Literal[
-    "legal internal states",
-    "deterministic decisions",
-    "composition safety",
-    "recovery progress",
-    "base/head agreement",
-    "test sensitivity",
-    "user-visible continuity",
-    "business-error containment",
-    "recovery basis",
-]
 
 
 class Action:
@@ -71,8 +59,8 @@ class Rule(NamedTuple):
     """The first release that it holds for, where the contract changed on purpose."""
     left_open: bool = False
     """The documents are silent, so the model allows each reasonable outcome."""
-    claim: Claim = "composition safety"
-    """The claim of a qualification report that this rule is evidence for."""
+    claim: str = ""
+    """The claim that this rule is evidence for. Reports judge each claim that a rule names."""
     needs_fault: bool = False
     """Its outcomes, such as "the store is busy", are allowed only once a fault has fired."""
     needs_overlap: bool = False

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aftercrash.api.adapter import Adapter
+from aftercrash.api.claims import Claim, Milestone
 from aftercrash.api.contract import Action, Model, Rule
 
 if TYPE_CHECKING:
@@ -119,7 +120,10 @@ class Scenario:
     not_qualified: Mapping[str, str] = field(default_factory=dict)
     """What a pass says nothing about, with the reason for each."""
     milestones: Sequence[str] = ()
+    """The milestones that its runs are evidence for."""
     mutants: Sequence[Mutant] = ()
+    claims: Sequence[Claim | Milestone] = ()
+    """What its reports judge, besides the claims that its rules name and its own milestones."""
 
     def faults_reach(self, verb: str) -> bool:
         return not self.fault_verbs or verb in self.fault_verbs

@@ -43,13 +43,14 @@ class Hunt:
         """The clean target's own findings that are not on record."""
 
     def plant(self, job: Job, mutant: Mutant) -> Planted:
-        target = blank_result(job).target
+        blank = blank_result(job)
         planted = Planted(
             scenario=job.source.name,
             backend=job.backend,
-            target=target,
+            target=blank.target,
             name=mutant.name,
             breaks=mutant.breaks,
+            declared_claims=blank.declared_claims,
         )
         started = time.time()
         with closing(Guarded()) as guarded:

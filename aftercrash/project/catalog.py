@@ -11,9 +11,10 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from aftercrash.api.scenario import BACKENDS, FAULTS, Scenario
+from aftercrash.api.claims import Claim, Evidence, Milestone
+from aftercrash.api.scenario import BACKENDS, FAULTS, PROFILES, Scenario
 from aftercrash.errors import HarnessError
 from aftercrash.project.settings import Settings
 
@@ -108,7 +109,36 @@ def load(source: Source) -> Scenario:
             )
     if len({start.name for start in scenario.starts}) < max(1, len(scenario.starts)):
         raise HarnessError(f"{source.name} needs at least one start, and a different name for each")
+    _check_effort(scenario)
+    _check_claims(scenario)
     return scenario
+
+
+def _check_effort(scenario: Scenario) -> None:
+    known = [*PROFILES, *(f"{profile} {backend}" for profile in PROFILES for backend in BACKENDS)]
+    for key in scenario.effort:
+        if key not in known:
+            raise HarnessError(
+                f"{scenario.name} has an effort for {key!r}; write a profile ({', '.join(PROFILES)}), "
+                f'or a profile and a backend ({", ".join(BACKENDS)}), as in "quick sqlite"'
+            )
+
+
+def _check_claims(scenario: Scenario) -> None:
+    if isinstance(scenario.milestones, str) or not all(isinstance(each, str) for each in scenario.milestones):
+        raise HarnessError(
+            f"the milestones of {scenario.name} are {scenario.milestones!r}; write a list of names"
+        )
+    for each in scenario.claims:
+        if not isinstance(each, Claim | Milestone):
+            raise HarnessError(
+                f"{each!r} is among the claims of {scenario.name}; write Claim(name) or Milestone(name)"
+            )
+        if isinstance(each, Claim) and each.evidence not in get_args(Evidence):
+            raise HarnessError(
+                f"the evidence for the claim {each.name!r} is {each.evidence!r}; "
+                f"write one of {', '.join(get_args(Evidence))}"
+            )
 
 
 @cache

@@ -89,8 +89,8 @@ def _parts(report: Report) -> Iterator[str]:
             for each in report.mutants
         )
         yield table(("Mutant", "Scenario", "Outcome", "Seconds"), rows_)
-    qualified = ((each.name, each.status) for each in (*report.claims, *report.milestones))
-    yield _folded("Claims", table(("Claim", "Status"), qualified))
+    if qualified := [(prose(each.name), each.status) for each in (*report.claims, *report.milestones)]:
+        yield _folded("Claims", table(("Claim", "Status"), qualified))
     scenarios = {result.scenario: result for result in report.results}
     limits = [line for name, result in scenarios.items() for line in (name, *text.limit_lines(result))]
     limits += [f"not qualified: {what}: {why}" for what, why in report.not_qualified.items()]

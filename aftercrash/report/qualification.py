@@ -1,150 +1,163 @@
-"""The nine claims and the three milestones, each with its evidence or the words "not qualified"."""
+"""The claims and milestones that a report's results declare, each with its evidence or "not qualified"."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import groupby
 
-from aftercrash.api.contract import Rule
-from aftercrash.project import catalog
+from aftercrash.api.claims import Claim, Milestone, claim_of
 from aftercrash.report import comparison, lines, text
-from aftercrash.run.schema import Finding, Qualification, Report, Result
-from aftercrash.traces import failure as finding
+from aftercrash.run.schema import Finding, Planted, Qualification, Report, Result
+from aftercrash.traces.failure import ANSWERS, RECOVERS
 
-CLAIMS = {
-    "legal internal states": "An illegal state is refused where it would be made.",
-    "deterministic decisions": "The same facts give the same decision, with no IO and no clock.",
-    "composition safety": "No stale commit, repeated effect or invented receipt, on any prefix.",
-    "recovery progress": "Once faults stop, the work completes or stands at a named gate.",
-    "base/head agreement": "On the same traces, head breaks nothing that base keeps.",
-    "test sensitivity": "A planted fault makes the checks fail.",
-    "user-visible continuity": "The result reaches whoever asked, in the original context.",
-    "business-error containment": "Output that is well formed but wrong is not accepted.",
-    "recovery basis": "An old success does not qualify a changed artifact, verifier, criterion or source.",
-}
-MILESTONES = {
-    "M1": "One typed boundary refuses illegal states.",
-    "M2": "Ownership, writeback and settlement recover in sequence.",
-    "M3": "The next work is scheduled, and the result is delivered to its original context.",
-}
-_ONLY_CLAIM = {"M1": "legal internal states"}
-"""A scenario may serve several milestones, and few of its findings speak against this one."""
-_ENGINE_CLAIMS = {each.name: each.claim for each in vars(finding).values() if isinstance(each, Rule)}
+UNCHECKED = "no scenario of this report checks it"
+
+
+@dataclass
+class Case:
+    """What speaks for and against one claim or milestone."""
+
+    evidence: list[str] = field(default_factory=list)
+    against: list[str] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)
+
+    def judge(self, subject: Claim | Milestone, unchecked: str = UNCHECKED) -> Qualification:
+        """`unchecked` is the limit to give where there is neither evidence nor a reason for its lack."""
+        judged = Qualification(
+            name=subject.name,
+            about=subject.about,
+            status="not qualified",
+            evidence=list(dict.fromkeys(self.evidence)),
+            against=list(dict.fromkeys(self.against)),
+            limits=list(dict.fromkeys(self.limits)),
+        )
+        if self.against:
+            judged.status = "refuted"
+        elif self.evidence:
+            judged.status = "supported"
+        if unchecked and not self.evidence and not self.limits:
+            judged.limits = [unchecked]
+        return judged
 
 
 def claims(report: Report) -> list[Qualification]:
-    special = {"base/head agreement": _agreement, "test sensitivity": _sensitivity}
-    return [special.get(name, _claim)(name, report) for name in CLAIMS]
+    parts: list[Result | Planted] = [*report.results, *report.mutants]
+    declared: dict[str, Claim] = {}
+    for claim in (claim for part in parts for claim in part.declared_claims):
+        # A claim that a rule only names gives way to one that a scenario describes.
+        if declared.get(claim.name) in (None, Claim(claim.name)):
+            declared[claim.name] = claim
+    judges = {"compare": _from_comparisons, "mutants": _from_mutants}
+    return [judges.get(claim.evidence, _from_properties)(claim, report) for claim in declared.values()]
 
 
 def milestones(report: Report) -> list[Qualification]:
     """Empty unless some scenario of the report speaks to a milestone."""
-    declared = any(result.milestones for result in report.results)
-    return [_milestone(name, report) for name in MILESTONES] if declared else []
+    declared = {
+        milestone.name: milestone
+        for result in report.results
+        if result.milestones
+        for milestone in result.declared_milestones
+    }
+    return [_from_runs(milestone, report) for milestone in declared.values()]
 
 
-def _claim(name: str, report: Report) -> Qualification:
-    evidence, against, limits = list[str](), list[str](), list[str]()
-    for result in report.results:
-        ours = [each for each in result.properties if each.claim == name and not each.left_open]
+def _makes(part: Result | Planted, claim: Claim) -> bool:
+    return any(each.name == claim.name for each in part.declared_claims)
+
+
+def _from_properties(claim: Claim, report: Report) -> Qualification:
+    case = Case()
+    for result in (each for each in report.results if _makes(each, claim)):
+        ours = [each for each in result.properties if each.claim == claim.name and not each.left_open]
         met = sum(each.exercised > 0 for each in ours)
-        against += _findings(result, name)
-        if met and not _shortfall(result):
-            evidence.append(f"{_run(result)}: {met} of {len(ours)} properties exercised")
+        shortfall = _shortfall(result)
+        case.against += _findings(result, claim.name)
+        if met and not shortfall:
+            case.evidence.append(f"{_run(result)}: {met} of {len(ours)} properties exercised")
         elif ours:
-            limits.append(
-                f"{text.subject(result)}: {_shortfall(result) or 'none of its properties was exercised'}"
-            )
-        if name in result.not_qualified:
-            limits.append(f"{result.scenario}: {result.not_qualified[name]}")
-        if name == "recovery progress":
-            limits += [f"{result.scenario}: unmet assumption: {gate}" for gate in result.unmet_assumptions]
-    if name == "recovery progress" and evidence:
-        limits.append("a bounded search proves no unbounded liveness")
-    return _judged(
-        name, evidence, against, limits or ["no scenario of this report checks it"] * (not evidence)
-    )
+            reason = shortfall or "none of its properties was exercised"
+            case.limits.append(f"{text.subject(result)}: {reason}")
+        case.limits += [f"a finding under no claim: {each}" for each in _findings(result, "")]
+        if claim.name in result.not_qualified:
+            case.limits.append(f"{result.scenario}: {result.not_qualified[claim.name]}")
+        if claim.evidence == "progress":
+            case.limits += [
+                f"{result.scenario}: unmet assumption: {each}" for each in result.unmet_assumptions
+            ]
+    if claim.evidence == "progress" and case.evidence:
+        case.limits.append("a bounded search proves no unbounded liveness")
+    return case.judge(claim)
 
 
-def _agreement(name: str, report: Report) -> Qualification:
-    evidence, against, limits = list[str](), list[str](), list[str]()
-    for result in (each for each in report.results if each.comparison):
-        assert result.comparison
+def _from_comparisons(claim: Claim, report: Report) -> Qualification:
+    case = Case()
+    for result in report.results:
+        if not result.comparison or not _makes(result, claim):
+            continue
         where = f"{result.scenario} · {result.backend} · {comparison.sides(result)}"
-        against += [f"{where}: introduced: {each.property}" for each in comparison.introduced(result)]
-        if (
-            result.comparison.unsupported
-            or result.errors
-            or comparison.gaps(result)
-            or result.shard != (1, 1)
-        ):
-            limits.append(f"{where}: {result.comparison.unsupported or _shortfall(result, lines.gaps)}")
+        case.against += [f"{where}: introduced: {each.property}" for each in comparison.introduced(result)]
+        unsupported = result.comparison.unsupported
+        if unsupported or result.errors or comparison.gaps(result) or result.shard != (1, 1):
+            case.limits.append(f"{where}: {unsupported or _shortfall(result, lines.gaps)}")
         else:
-            evidence.append(f"{where}: {comparison.outcome(result)}")
-    return _judged(name, evidence, against, limits or ["aftercrash compare checks it"] * (not evidence))
+            case.evidence.append(f"{where}: {comparison.outcome(result)}")
+    return case.judge(claim, "aftercrash compare checks it")
 
 
-def _sensitivity(name: str, report: Report) -> Qualification:
-    groups = defaultdict(list)
+def _from_mutants(claim: Claim, report: Report) -> Qualification:
+    case, groups, others = Case(), defaultdict(list), set()
     for planted in report.mutants:
+        if not _makes(planted, claim):
+            others.add(planted.scenario)
+            continue
         groups[planted.scenario].append(planted)
-    evidence = [
-        f"{scenario}: {lines.mutant_total(group)}"
-        for scenario, group in groups.items()
-        if any(each.outcome == "caught" for each in group)
-    ]
-    against = [f"{each.scenario}: missed: {each.name}" for each in report.mutants if each.outcome == "missed"]
-    limits = [
-        *(
-            f"{each.scenario}: {each.outcome}: {each.name}"
-            for each in report.mutants
-            if each.outcome in ("error", "inconclusive")
-        ),
-        *(
-            f"{scenario}: {len(names)} properties never made to fail"
-            for scenario, names in report.unexercised.items()
-        ),
-    ]
-    return _judged(name, evidence, against, limits or ["aftercrash mutants checks it"] * (not groups))
+        line = f"{planted.scenario}: {planted.outcome}: {planted.name}"
+        if planted.outcome == "missed":
+            case.against.append(line)
+        elif planted.outcome != "caught":
+            case.limits.append(line)
+    for scenario, group in groups.items():
+        if any(each.outcome == "caught" for each in group):
+            case.evidence.append(f"{scenario}: {lines.mutant_total(group)}")
+    for scenario, names in report.unexercised.items():
+        if scenario not in others:
+            case.limits.append(f"{scenario}: {len(names)} properties never made to fail")
+    return case.judge(claim, "" if groups else "aftercrash mutants checks it")
 
 
-def _milestone(name: str, report: Report) -> Qualification:
-    evidence, against, limits = list[str](), list[str](), list[str]()
-    for result in (each for each in report.results if name in each.milestones):
-        against += _findings(result, _ONLY_CLAIM.get(name, ""))
-        limits += [f"another finding: {each}" for each in _findings(result) if each not in against]
-        if not _shortfall(result):
-            fired = text.fired(result) or "no faults"
-            evidence.append(f"{_run(result)}: {fired}; exhaustive: {text.coverage(result)}")
+def _from_runs(milestone: Milestone, report: Report) -> Qualification:
+    case = Case()
+    results = [each for each in report.results if milestone.name in each.milestones]
+    lacking = _lacking(milestone.name, results)
+    if lacking:
+        case.limits.append(f"no evidence from {'; '.join(lacking)}")
+    for result in results:
+        case.against += _findings(result, milestone.refuted_by or None)
+        case.limits += [f"another finding: {each}" for each in _findings(result) if each not in case.against]
+        if shortfall := _shortfall(result):
+            case.limits.append(f"{text.subject(result)}: {shortfall}")
         else:
-            limits.append(f"{text.subject(result)}: {_shortfall(result)}")
-        limits += [f"{result.scenario}: {line.strip()}" for line in text.limit_lines(result)]
-        limits += [
-            f"{what}: {why}"
-            for what, why in report.not_qualified.items()
-            if what.startswith(f"{result.scenario} on ")
-        ]
-    if not (evidence or limits):
-        return _judged(name, [], [], ["no scenario of this report checks it"])
-    lacking = _lacking(name, report)
-    judged = _judged(
-        name, evidence, against, [f"no evidence from {'; '.join(lacking)}"] * bool(lacking) + limits
-    )
-    return (
-        judged.model_copy(update={"status": "partial"})
-        if lacking and judged.status == "supported"
-        else judged
-    )
+            fired = text.fired(result) or "no faults"
+            case.evidence.append(f"{_run(result)}: {fired}; exhaustive: {text.coverage(result)}")
+        case.limits += [f"{result.scenario}: {line.strip()}" for line in text.limit_lines(result)]
+        for what, why in report.not_qualified.items():
+            if what.startswith(f"{result.scenario} on "):
+                case.limits.append(f"{what}: {why}")
+    judged = case.judge(milestone)
+    if lacking and judged.status == "supported":
+        judged.status = "partial"
+    return judged
 
 
-def _lacking(name: str, report: Report) -> list[str]:
-    """The scenarios and backends that a milestone rests on, and that this report has no whole run of."""
-    results = [each for each in report.results if name in each.milestones]
+def _lacking(name: str, results: Sequence[Result]) -> list[str]:
+    """The scenarios and backends that a milestone rests on, and that these results hold no whole run of."""
     needed = {(each.scenario, each.backend) for each in results}
-    if {each.scenario for each in results} & {source.name for source in catalog.bundled()}:
-        scenarios = (each for each in map(catalog.load, catalog.bundled()) if name in each.milestones)
-        needed |= {(each.name, backend) for each in scenarios for backend in each.backends}
+    for milestone in (each for result in results for each in result.declared_milestones if each.name == name):
+        for scenario, backends in milestone.needs.items():
+            needed.update((scenario, backend) for backend in backends)
     missing = sorted(needed - {(each.scenario, each.backend) for each in results if not _shortfall(each)})
     return [
         f"{scenario} on {', '.join(backend for _, backend in group)}"
@@ -152,25 +165,18 @@ def _lacking(name: str, report: Report) -> list[str]:
     ]
 
 
-def _judged(
-    name: str, evidence: Iterable[str], against: Iterable[str], limits: Iterable[str]
-) -> Qualification:
-    parts = {"evidence": evidence, "against": against, "limits": limits}
-    once = {key: list(dict.fromkeys(items)) for key, items in parts.items()}
-    status = "refuted" if once["against"] else "supported" if once["evidence"] else "not qualified"
-    about = {**CLAIMS, **MILESTONES}[name]
-    return Qualification.model_validate({"name": name, "about": about, "status": status, **once})
-
-
-def _findings(result: Result, claim: str = "") -> Iterator[str]:
+def _findings(result: Result, claim: str | None = None) -> Iterator[str]:
+    """Its confirmed findings: all, or those under one claim, or with "" those under none."""
     for each in result.findings:
-        if each.reproduced[0] and claim in ("", _claim_of(result, each)):
-            yield f"{text.subject(result)}: {each.property}" + " (known)" * each.known
+        if each.reproduced[0] and claim in (None, _claim_broken(result, each)):
+            known = " (known)" if each.known else ""
+            yield f"{text.subject(result)}: {each.property}{known}"
 
 
-def _claim_of(result: Result, broken: Finding) -> str:
-    claims = _ENGINE_CLAIMS | {each.name: each.claim for each in result.properties if each.claim}
-    return claims.get(broken.property, "composition safety")
+def _claim_broken(result: Result, finding: Finding) -> str:
+    named = {each.name: each.claim for each in result.properties if each.claim}
+    progress = finding.property in (ANSWERS.name, RECOVERS.name)
+    return named.get(finding.property) or claim_of(result.declared_claims, progress)
 
 
 def _shortfall(result: Result, gaps: Callable[[Result], list[str]] = Result.gaps) -> str:
@@ -183,5 +189,5 @@ def _shortfall(result: Result, gaps: Callable[[Result], list[str]] = Result.gaps
 
 
 def _run(result: Result) -> str:
-    cut = ", cut short" * result.budget_cut
+    cut = ", cut short" if result.budget_cut else ""
     return f"{text.subject(result)} ({result.profile}, seed {result.seed}, {result.traces:,} traces{cut})"

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
+from aftercrash.api.claims import Claim, Milestone
+from aftercrash.run import older_reports
 from aftercrash.traces.counterexample import Counterexample
 
 Verdict = Literal["violation", "error", "inconclusive", "known", "pass"]
@@ -118,6 +120,7 @@ class Planted(BaseModel):
     """The last that was searched."""
     note: str = ""
     finding: Finding | None = None
+    declared_claims: list[Claim] = []
 
     def verdict(self) -> Verdict:
         if self.outcome == "caught":
@@ -173,6 +176,9 @@ class Result(BaseModel):
     supplies: list[str] = []
     not_qualified: dict[str, str] = {}
     milestones: list[str] = []
+    """Those of `declared_milestones` that it is evidence for."""
+    declared_claims: list[Claim] = []
+    declared_milestones: list[Milestone] = []
     search: list[str] = []
     plan: str = ""
     """In a shard, a digest of the faults and of every shard's units."""
@@ -218,6 +224,23 @@ class Report(BaseModel):
     """By scenario, the properties that no mutant and no recorded defect has made fail."""
     claims: list[Qualification] = []
     milestones: list[Qualification] = []
+
+    @model_validator(mode="after")
+    def _declare_older_claims(self) -> Report:
+        """A report of 0.1.0 has its claims only at the top, and `merge` needs them in each result."""
+        parts: list[Result | Planted] = [*self.results, *self.mutants]
+        if not self.claims or any("declared_claims" in part.model_fields_set for part in parts):
+            return self
+        for part in parts:
+            part.declared_claims = [
+                older_reports.claim(place, each.name, each.about) for place, each in enumerate(self.claims)
+            ]
+        for result in self.results:
+            result.declared_milestones = [
+                older_reports.milestone(place, each.name, each.about, each.limits, self.claims[0].name)
+                for place, each in enumerate(self.milestones)
+            ]
+        return self
 
     def decide(self) -> None:
         # A shard may have no unit of a small job. It is inconclusive only if it had no work at all.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from aftercrash.api.claims import Claim, Milestone, claim_of
+from aftercrash.api.contract import Rule
 from aftercrash.execute.job import Job
 from aftercrash.execute.tally import Tally
 from aftercrash.run.schema import Depth, PointCount, Property, Result, TargetInfo
@@ -25,7 +27,31 @@ def blank_result(job: Job) -> Result:
         supplies=list(scenario.adapter.supplies),
         not_qualified=dict(scenario.not_qualified),
         milestones=list(scenario.milestones),
+        declared_claims=_claims(job),
+        declared_milestones=_milestones(job),
     )
+
+
+def _claims(job: Job) -> list[Claim]:
+    claims = {each.name: each for each in job.scenario.claims if isinstance(each, Claim)}
+    for rule in _rules(job):
+        if rule.claim:
+            claims.setdefault(rule.claim, Claim(rule.claim))
+    return list(claims.values())
+
+
+def _milestones(job: Job) -> list[Milestone]:
+    milestones = {each.name: each for each in job.scenario.claims if isinstance(each, Milestone)}
+    for name in job.scenario.milestones:
+        milestones.setdefault(name, Milestone(name))
+    return list(milestones.values())
+
+
+def _rules(job: Job) -> list[Rule]:
+    rules = list(job.model.rules)
+    if job.scenario.judged_after:
+        rules.append(job.scenario.judged_after.rule)
+    return list(dict.fromkeys(rules))
 
 
 def fill(result: Result, job: Job, tally: Tally) -> None:
@@ -60,17 +86,16 @@ def fill(result: Result, job: Job, tally: Tally) -> None:
 
 
 def _properties(job: Job, tally: Tally) -> list[Property]:
-    model, promise, marks = job.model, job.scenario.judged_after, tally.marks
+    model, marks = job.model, tally.marks
     # With some of its faults turned off, a scenario is not held to the situations that need them.
     every_fault = set(job.scenario.faults) <= set(job.faults)
-    rules = dict.fromkeys([*model.rules, *([promise.rule] if promise else [])])
+    claims = _claims(job)
+    safety, progress = claim_of(claims), claim_of(claims, progress=True)
+    rules = [rule._replace(claim=rule.claim or safety) for rule in _rules(job)]
     return [
         *(Property(exercised=marks[rule.name], **rule._asdict()) for rule in rules),
-        *(
-            Property(name=name, claim="composition safety", exercised=tally.counts["steps"])
-            for name in model.always
-        ),
-        *(Property(name=name, claim="recovery progress", exercised=marks[name]) for name in model.eventually),
+        *(Property(name=name, claim=safety, exercised=tally.counts["steps"]) for name in model.always),
+        *(Property(name=name, claim=progress, exercised=marks[name]) for name in model.eventually),
         *(
             Property(name=name, exercised=marks[name], required=every_fault or name in tally.witnessed)
             for name in model.sometimes

@@ -16,8 +16,8 @@ KEPT = Rule("what was acknowledged is kept")
 SERIAL = Rule("overlapping steps take effect one at a time")
 IDLE = Rule("the store changes only as the contract says")
 READABLE = Rule("the store stays readable")
-ANSWERS = Rule("every call gets an answer", claim="recovery progress")
-RECOVERS = Rule("recovery comes to an end", claim="recovery progress")
+ANSWERS = Rule("every call gets an answer")
+RECOVERS = Rule("recovery comes to an end")
 
 WIDTH = 400
 ALTERNATIVES = 2

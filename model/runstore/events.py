@@ -27,10 +27,10 @@ from aftercrash.model.runstore.state import CONFLICT, Repeat
 SOURCE = "the run-store contract: Event"
 TOGETHER = Rule("a state change and its event commit together", SOURCE)
 BY_REFERENCE = Rule("large content is held by reference", SOURCE)
-ONCE = Rule("a repeated append adds no event", SOURCE, claim="recovery progress")
+ONCE = Rule("a repeated append adds no event", SOURCE)
 IMMUTABLE = Rule("an event never changes", SOURCE)
-CATCH_UP = Rule("catch-up returns all that follows, in order", SOURCE, claim="user-visible continuity")
-WINDOW = Rule("catch-up says when the retention window has passed", SOURCE, claim="user-visible continuity")
+CATCH_UP = Rule("catch-up returns all that follows, in order", SOURCE)
+WINDOW = Rule("catch-up says when the retention window has passed", SOURCE)
 DELIVERED = Rule("a consumer that drops repeats by id sees each event once", SOURCE)
 TRIMMED = Rule("retention drops the oldest events, and only when asked", SOURCE)
 UNDELIVERED = Rule("retention keeps what the outbox has not delivered", SOURCE)

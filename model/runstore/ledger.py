@@ -22,17 +22,15 @@ from typing import Any, NamedTuple
 from aftercrash import Action, Eventually, Model, OneOf, Outcome, Rule
 
 SOURCE = "the completion-ledger contract"
-BANNED = Rule(
-    "a wrapped completion is refused on both write paths", SOURCE, claim="business-error containment"
-)
-WHOLE_BATCH = Rule("one bad record refuses its whole batch", SOURCE, claim="business-error containment")
-ENFORCED = Rule("an enforced type's bad payload is refused", SOURCE, claim="business-error containment")
-GATED = Rule("a typed completion must pass its commit gate", SOURCE, claim="business-error containment")
-NO_ADMISSION = Rule("a wrapped record has passed no gate, and opens none", SOURCE, claim="recovery basis")
+BANNED = Rule("a wrapped completion is refused on both write paths", SOURCE)
+WHOLE_BATCH = Rule("one bad record refuses its whole batch", SOURCE)
+ENFORCED = Rule("an enforced type's bad payload is refused", SOURCE)
+GATED = Rule("a typed completion must pass its commit gate", SOURCE)
+NO_ADMISSION = Rule("a wrapped record has passed no gate, and opens none", SOURCE)
 NARROW = Rule("a plain touch, a non-dictionary payload and other wrapped kinds are accepted", SOURCE)
 SHADOW = Rule("a shadow type's bad payload is stored with a diagnostic", SOURCE)
 STORED = Rule("admitted records are stored together and in order", SOURCE)
-ONCE = Rule("a record id is stored once", SOURCE, claim="recovery progress")
+ONCE = Rule("a record id is stored once", SOURCE)
 LOGICAL = Rule("the logical view unwraps known types, and keeps id, order and provenance", SOURCE)
 LEFT_ALONE = Rule("the logical view leaves unknown types alone", SOURCE)
 MERGED = Rule("a query merges direct and wrapped records, in order and without repeats", SOURCE)

@@ -20,10 +20,10 @@ SOURCE = "the run-store contract: State"
 ADVANCES = Rule("an update at the current revision commits, and raises it by one", SOURCE)
 ONE_WINS = Rule("of two updates at one revision, one wins and the other must reread", SOURCE)
 UNSEEN = Rule("an update at a revision that never was is refused", SOURCE)
-REPEATED = Rule("a repeated update commits nothing more", SOURCE, claim="recovery progress")
+REPEATED = Rule("a repeated update commits nothing more", SOURCE)
 REUSED = Rule("an operation id stands for one update", SOURCE)
 CURRENT = Rule("a read returns the last committed state", SOURCE)
-RECEIPTS = Rule("an update has a receipt exactly if it committed", SOURCE, claim="recovery basis")
+RECEIPTS = Rule("an update has a receipt exactly if it committed", SOURCE)
 
 Repeat = Literal["replayed", "refused"]
 """How a system answers a request that has already committed: as it did then, or with a conflict."""

@@ -15,7 +15,6 @@ def test_mutants_are_caught_and_the_properties_left_over_are_named(till):
     assert ran.code == 0 and outcomes(till) == {"torn": "caught", "generous": "caught"}
     assert [each["finding"]["property"] for each in report["mutants"]] == [WHOLE, REFUSED]
     assert report["unexercised"] == {"till.books": ["an item is charged once", "a refund undoes its sale"]}
-    assert {each["name"]: each["status"] for each in report["claims"]}["test sensitivity"] == "supported"
 
 
 def test_a_mutant_that_quick_misses_is_sought_in_the_profile_that_was_asked_for(till):

@@ -75,13 +75,7 @@ def test_the_page_shows_a_finding_and_claims_only_what_was_checked(till):
     till.suite(("    faults=", '    milestones=["M2"],\n    faults='))
     assert till("run", "--target", till.copy("a", TORN), "--out", "out").code == 1
     statuses = claims(till.report())
-    assert len(statuses) == 12 and {
-        name: each for name, each in statuses.items() if each != "not qualified"
-    } == {
-        "legal internal states": "supported",
-        "composition safety": "refuted",
-        "M2": "refuted",
-    }
+    assert statuses == {"legal internal states": "supported", "M2": "refuted"}
     assert ElementTree.parse("out/junit.xml").find(".//failure").get("message") == WHOLE
     page = Page(Path("out/report.html").read_text())
     classes = [name for _, attributes in page.tags for name in attributes.get("class", "").split()]
@@ -105,22 +99,15 @@ def test_a_browser_draws_the_page_and_runs_nothing_in_it(tmp_path):
     [{"faults_fired": {"crash": 0}}, {"errors": ["broke"]}, {"shortfalls": ["no server"]}, {"shard": (1, 2)}],
 )
 def test_a_result_that_is_not_whole_is_no_evidence_and_no_green_test(tmp_path, fields):
-    rule = {"name": "a rule", "claim": "composition safety", "exercised": 1}
+    rule = {"name": "a rule", "claim": "safe", "exercised": 1}
     sound = {"traces": 5, "search": ["random"], "properties": [rule], "milestones": ["M1"]}
+    sound |= {"declared_claims": [{"name": "safe"}], "declared_milestones": [{"name": "M1"}]}
     for given, supported in ((sound, 2), (sound | fields, 0)):
         save_report(tmp_path, Report(results=[result(**given)]))
         statuses = claims(json.loads((tmp_path / "report.json").read_text()))
         assert list(statuses.values()).count("supported") == supported
         errors = ElementTree.parse(tmp_path / "junit.xml").getroot().get("errors")
         assert errors == str(int(not supported and "shard" not in fields))
-
-
-def test_one_scenario_does_not_close_a_milestone_that_rests_on_several(tmp_path):
-    alone = result(traces=5, search=["random"], milestones=["M2"]).model_copy(
-        update={"scenario": "loopx.ownership"}
-    )
-    save_report(tmp_path, report := Report(results=[alone]))
-    assert report.milestones[1].status == "partial" and "loopx.turn on file" in report.milestones[1].limits[0]
 
 
 def test_a_long_summary_fits_in_a_comment():
