@@ -69,6 +69,13 @@ class Oracle:
         flight = Flight(call, request)
         self.candidates = [each._replace(flights=(*each.flights, flight)) for each in self.candidates]
 
+    def hold_back(self, calls: Collection[int]) -> None:
+        """The calls take no step until they are released."""
+        self.undecided = self.undecided.union(calls)
+
+    def release(self, calls: Collection[int]) -> None:
+        self.undecided = self.undecided.difference(calls)
+
     def respond(self, call: int, verb: str, reply: Any) -> Rule:
         """Narrow the set by a reply, and return the rule that decided it."""
         ended = list(self._ended(call))
@@ -98,7 +105,7 @@ class Oracle:
                     states = [after for state in states for after in self.model.abandoned(state, flight.next)]
             left += [Candidate(state, each.without(calls), each.marks) for state in states]
         self._keep(left)
-        self.undecided = self.undecided.difference(calls)
+        self.release(calls)
 
     def end_early(self, call: int, allowed: Callable[[Any], bool]) -> bool:
         """Like `abandon`, for only the prefixes that end in an allowed state. If none does, nothing changes."""
@@ -111,11 +118,11 @@ class Oracle:
         return bool(kept)
 
     def suspend(self, call: int) -> None:
-        """Like `abandon`, but a call that showed nothing may still do so once it leaves `undecided`."""
+        """Like `abandon`, but a call that showed nothing may still do so once it is released."""
         before = self._closure()
         self.abandon((call,))
         self._keep([*self.candidates, *(each for each in before if not each.taken(call))])
-        self.undecided |= {call}
+        self.hold_back((call,))
 
     def change(self, how: Callable[[Any], Any]) -> None:
         """Something happened to every candidate, such as a crash or the passing of time."""

@@ -108,11 +108,12 @@ class Expiring(Register):
 def test_a_held_call_may_have_decided_unless_it_is_promised_not_to(promised):
     oracle = Oracle(Expiring())
     oracle.invoke(1, Action("write"))
-    oracle.undecided = frozenset([1] * promised)
+    if promised:
+        oracle.hold_back([1])
     oracle.readback(0, RULE, "write", running=[1])
     oracle.change(lambda state: (state[0], True))
     oracle.readback(0, RULE, "clock", running=[1])
-    oracle.undecided = frozenset()
+    oracle.release([1])
     if promised:
         with pytest.raises(Violated):
             oracle.respond(1, "write", "ok")
