@@ -7,14 +7,14 @@ import json
 import os
 import socket
 from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from aftercrash.api.adapter import Adapter
 from aftercrash.api.context import Context
 from aftercrash.api.contract import Action
-from aftercrash.errors import HarnessError
+from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.sandbox import limits
 from aftercrash.sandbox.files import seccomp
 from aftercrash.sandbox.guarded import Guarded
 from aftercrash.sandbox.inside import host
@@ -53,6 +53,10 @@ class Caller:
             self.channel.sendall(json.dumps(message).encode() + b"\n")
         except ConnectionError:
             self._receive(0)
+        except TimeoutError:
+            raise Unavailable(
+                f"the driver's process did not take a request within {limits.HOUSEKEEPING:g} s"
+            ) from None
         return call
 
     def close(self) -> None:
@@ -93,7 +97,8 @@ class ForkServer:
         os.close(printing)
         loop.add(self._printed, self._keep_output)
         self._pid = 0
-        self._fixtures: set[int] = set()
+        self.fixtures: set[int] = set()
+        """The processes that the driver's `preload` started."""
         self.verbs: frozenset[str] = frozenset()
 
     def boot(self, adapter: Adapter, installed: Installed, ctx: Context) -> None:
@@ -144,20 +149,27 @@ class ForkServer:
             raise HarnessError(
                 f"the driver imported {origin}, which is not the target in {installed.package_dir}"
             )
-        self.verbs, self._fixtures = frozenset(greeting["verbs"]), {*self.guarded.processes()} - {self._pid}
+        self.verbs, self.fixtures = frozenset(greeting["verbs"]), {*self.guarded.processes()} - {self._pid}
 
-    def spared(self) -> frozenset[int]:
-        """The processes that no crash touches: the fork server, and each fixture with its children."""
-        return frozenset([self._pid, *self._fixtures, *chain(*map(descendants, self._fixtures))])
+    def mortals(self) -> list[int]:
+        """The processes that a crash kills: all but the fork server, and each fixture with its children."""
+        return [pid for pid in descendants(self.guarded.pid, skip=self.fixtures) if pid != self._pid]
 
     def fork(self, watched: bool) -> tuple[Caller, list[int]]:
         """A new caller, and its seccomp listener if it is watched."""
         near, far = socket.socketpair()
+        near.settimeout(limits.HOUSEKEEPING)
         try:
             with far:
                 socket.send_fds(self._control, [b"w" if watched else b"u"], [far.fileno()])
             pid, listeners, _, _ = socket.recv_fds(near, 32, 1)
             return Caller(near, int(pid), self.loop), listeners
+        except TimeoutError:
+            near.close()
+            raise Unavailable(
+                f"the driver's process did not fork within {limits.HOUSEKEEPING:g} s. "
+                "Its `preload` must start no thread"
+            ) from None
         except (ValueError, ConnectionError):
             near.close()
             raise HarnessError(
@@ -165,9 +177,11 @@ class ForkServer:
             ) from None
 
     def close(self) -> None:
-        self.guarded.close()
-        self._control.close()
-        os.close(self._printed)
+        try:
+            self.guarded.close()
+        finally:
+            self._control.close()
+            os.close(self._printed)
 
     def _keep_output(self, events: int) -> None:
         if not (data := os.read(self._printed, 1 << 16)):

@@ -10,12 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from aftercrash.errors import HarnessError
+from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.sandbox import limits
 from aftercrash.sandbox.inside import guardian
 
 PREFIX = "aftercrash-tmp-"
@@ -57,8 +58,9 @@ class Guarded:
     def start(self, args: Sequence[str], **popen: Any) -> int:
         """Start a command under the guardian, and return its pid. `popen` holds JSON keywords of Popen."""
         assert self._guardian.stdout
-        self._send({"args": list(args), **popen})
-        answer = self._guardian.stdout.readline().strip()
+        with limits.time_limit(limits.HOUSEKEEPING, Unavailable, f"{args[0]} did not start"):
+            self._send({"args": list(args), **popen})
+            answer = self._guardian.stdout.readline().strip()
         if not answer.isdigit():
             raise HarnessError(f"could not start {args[0]}: {answer}")
         return int(answer)
@@ -66,12 +68,24 @@ class Guarded:
     def processes(self) -> list[int]:
         return guardian.descendants(self.pid)
 
-    def kill(self, spare: frozenset[int] = frozenset()) -> None:
-        guardian.kill_descendants(self.pid, spare)
+    def kill(self, scan: Callable[[], list[int]] | None = None) -> None:
+        """Kill the processes that `scan` finds, or else all, until none is left."""
+        if left := guardian.kill_all(scan or self.processes, limits.HOUSEKEEPING):
+            raise Unavailable(
+                f"process {min(left)} was killed, and did not go away within {limits.HOUSEKEEPING:g} s"
+            )
 
     def close(self) -> None:
         if self._guardian.returncode is None:
-            self._guardian.communicate()
+            try:
+                self._guardian.communicate(timeout=limits.HOUSEKEEPING)
+            except subprocess.TimeoutExpired:
+                # The orphans of a killed guardian could not be found, so they go first.
+                guardian.kill_all(self.processes, 0)
+                self._guardian.kill()
+                raise Unavailable(
+                    f"{self.folder} was not cleared within {limits.HOUSEKEEPING:g} s; the next run clears it"
+                ) from None
 
     def _send(self, message: dict[str, Any]) -> None:
         print(json.dumps(message), file=self._guardian.stdin, flush=True)

@@ -17,7 +17,8 @@ from aftercrash.api.adapter import Adapter
 from aftercrash.api.context import EPOCH, Context
 from aftercrash.api.contract import Action
 from aftercrash.api.store import Store
-from aftercrash.errors import HarnessError
+from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.sandbox import limits
 from aftercrash.sandbox.activity import Activity
 from aftercrash.sandbox.files import folder, seccomp
 from aftercrash.sandbox.files.disk import Disk, torn
@@ -41,6 +42,7 @@ START_PATIENCE = 120
 DRAIN = 0.5
 LONGEST_SPIN = 10
 MOST_PROCESSES = 300
+STILL_CONNECTED = "PostgreSQL did not close the connections of a killed process"
 
 
 class Hung(Exception):
@@ -101,10 +103,7 @@ class Sandbox:
             backend, installed.version, store, world, dsn, self._clock, cache, sys.executable, options
         )
         self.host.boot(self.adapter, installed, ctx)
-        try:
-            self._wait_long(lambda: not self.host.verbs)
-        except Hung as hung:
-            raise HarnessError(f"the driver did not load: {hung}") from None
+        self._wait_long(lambda: not self.host.verbs, HarnessError, "the driver did not load")
 
     def call(self, request: Action) -> Call:
         if request.verb not in self.host.verbs and request.verb != "setup":
@@ -122,10 +121,7 @@ class Sandbox:
     def ask(self, verb: str) -> Any:
         """Call one of the driver's own methods, which no fault touches."""
         call = self.call(Action(verb))
-        try:
-            self._wait_long(lambda: call.answer is None)
-        except Hung as hung:
-            raise HarnessError(f"the driver's {verb} failed: {hung}") from None
+        self._wait_long(lambda: call.answer is None, HarnessError, f"the driver's {verb} failed")
         assert call.answer
         if "raised" in call.answer:
             raise HarnessError(
@@ -200,16 +196,15 @@ class Sandbox:
     def kill(self) -> None:
         """SIGKILL the target's whole process tree, and wait until the database has seen it go."""
         if not self._fresh or self.callers:
-            self.host.guarded.kill(spare=self.host.spared())
+            self.host.guarded.kill(self.host.mortals)
             self._forget_processes()
         if proxy := self.proxy:
             for link in proxy.links:
                 link.hang_up()
-            patient = time.monotonic() + DRAIN
-            self.wait(lambda: proxy.draining() and time.monotonic() < patient)
-            if proxy.draining() and self.database:
+            if not proxy.drain(DRAIN) and self.database:
                 self.database.drain()
-                self.wait(proxy.draining)
+                if not proxy.drain(limits.HOUSEKEEPING):
+                    raise Unavailable(f"{STILL_CONNECTED} within {limits.HOUSEKEEPING:g} s")
         self._fresh = True
 
     def kill_caller(self, call: Call, stop: Stop) -> bool:
@@ -218,14 +213,18 @@ class Sandbox:
             if call.caller.alive:
                 os.kill(call.caller.pid, signal.SIGKILL)
         call.caller.close()
-        while call.caller.pid in (processes := self.host.guarded.processes()):
-            time.sleep(0.0003)
+        with limits.time_limit(limits.HOUSEKEEPING, Unavailable, "a killed caller did not go away"):
+            while call.caller.pid in self.host.mortals():
+                time.sleep(0.0003)
+        helpers = self._helpers()
         # One turn tells the proxy whose connections died, before the held message could be passed on.
         for other in self._loop.turn(0):
             other.go()
         self.let_go(stop)
-        helpers = set(processes) - self.host.spared() - {caller.pid for caller in self.callers}
-        self.wait(lambda: bool(helpers or (self.proxy and self.proxy.draining())), may_block=bool(helpers))
+        if helpers:
+            self.wait(lambda: True, may_block=True)
+        elif self.proxy:
+            self._wait_long(self.proxy.draining, Unavailable, STILL_CONNECTED)
         return bool(helpers)
 
     def empty(self) -> None:
@@ -296,13 +295,20 @@ class Sandbox:
     def read(self) -> Any:
         self.store.memo, self.store.now = self.memo, self.now
         self.store._connection = self.database.connection if self.database else None
-        return self.adapter.read(self.store)
+        with limits.time_limit(max(self.patience, START_PATIENCE), HarnessError, "the reader did not return"):
+            return self.adapter.read(self.store)
 
-    def _wait_long(self, waiting: Callable[[], bool]) -> None:
-        """Loading and setting up may be slow where no step is."""
+    def _helpers(self) -> set[int]:
+        """The living processes that the target has started, such as a daemon."""
+        return set(self.host.mortals()) - {caller.pid for caller in self.callers}
+
+    def _wait_long(self, waiting: Callable[[], bool], kind: type[Exception], complaint: str) -> None:
+        """Wait for work that is no step. It may be slow where no step is, and a hang in it is no finding."""
         usual, self.patience = self.patience, max(self.patience, START_PATIENCE)
         try:
             self.wait(waiting)
+        except Hung as hung:
+            raise kind(f"{complaint}: {hung}") from None
         finally:
             self.patience = usual
 
@@ -318,7 +324,9 @@ class Sandbox:
         elif self.adapter.keeps == "connections":
             started = [caller for caller in self.callers if caller.alive and caller.actor is not None]
             calls = [caller.start(Action("close"), self.memo) for caller in started]
-            self.wait(lambda: any(call.answer is None for call in calls))
+            self._wait_long(
+                lambda: any(call.answer is None for call in calls), HarnessError, "the driver's close failed"
+            )
             for call in calls:
                 call.caller.actor = None
                 if call.answer and call.answer.get("slip"):

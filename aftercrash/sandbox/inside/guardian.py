@@ -14,35 +14,45 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 PR_SET_CHILD_SUBREAPER = 36
 REAPING = (signal.SIGCHLD, signal.SIGALRM)
+PATIENCE = 25
+"""Seconds for each of the two jobs at the end: the kills, and the last command."""
 
 
-def descendants(pid: int) -> list[int]:
-    """Every process below `pid`, parents first."""
+def descendants(pid: int, skip: Collection[int] = ()) -> list[int]:
+    """Every process below `pid`, parents first, but for those of `skip` and all that is below them."""
     found = [pid]
     for parent in found:
         with suppress(OSError):
             for thread in os.listdir(f"/proc/{parent}/task"):
                 with suppress(OSError), open(f"/proc/{parent}/task/{thread}/children", "rb", 0) as children:
-                    found += map(int, children.read().split())
+                    found += [child for child in map(int, children.read().split()) if child not in skip]
     return found[1:]
 
 
-def kill_descendants(pid: int, spare: frozenset[int] = frozenset()) -> None:
-    """Kill everything below `pid` but `spare`, and wait until it is reaped: a zombie still owns pid locks."""
+def kill_all(scan: Callable[[], list[int]], seconds: float) -> set[int]:
+    """Kill what `scan` finds, and wait until it is reaped, since a zombie still owns pid locks.
+
+    Returns the processes that are still there after `seconds`.
+    """
     dying: set[int] = set()
+    deadline = time.monotonic() + seconds
     # A scan can miss an orphan on its way to a new parent, so each victim is also waited for by name.
-    while (victims := [victim for victim in descendants(pid) if victim not in spare]) or dying:
+    while (victims := scan()) or dying:
         # Stopped first, so that none sees another die and cleans up after it.
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for victim in victims:
-                with suppress(ProcessLookupError):
+                with suppress(ProcessLookupError, PermissionError):
                     os.kill(victim, number)
         time.sleep(0.0003)
         dying = {each for each in (*dying, *victims) if os.path.exists(f"/proc/{each}")}
+        if dying and time.monotonic() > deadline:
+            break
+    return dying
 
 
 def keep_reaping() -> None:
@@ -75,11 +85,16 @@ def main() -> None:
             for descriptor in start.get("pass_fds", ()):
                 os.close(descriptor)
     finally:
-        kill_descendants(os.getpid())
+        kill_all(lambda: descendants(os.getpid()), PATIENCE)
         if orders["finally"]:
-            subprocess.run(
-                orders["finally"], input=orders["input"].encode(), cwd=orders["folder"], check=False
-            )
+            with suppress(subprocess.TimeoutExpired):
+                subprocess.run(
+                    orders["finally"],
+                    input=orders["input"].encode(),
+                    cwd=orders["folder"],
+                    timeout=PATIENCE,
+                    check=False,
+                )
         shutil.rmtree(orders["folder"], ignore_errors=True)
         signal.setitimer(signal.ITIMER_REAL, 0)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import select
 import socket
+import time
 from contextlib import suppress
 
 from aftercrash.errors import Unavailable
@@ -12,6 +13,7 @@ from aftercrash.sandbox.postgres.wire import Wire
 from aftercrash.sandbox.stop import Stop
 
 CHUNK = 1 << 16
+CONNECT_PATIENCE = 10
 
 
 class WireStop(Stop):
@@ -121,6 +123,7 @@ class Proxy:
         self.links: list[Link] = []
         self.watched = False
         self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener.setblocking(False)
         self.port: int = self._listener.getsockname()[1]
         loop.add(self._listener.fileno(), self._accept)
 
@@ -135,19 +138,31 @@ class Proxy:
     def draining(self) -> bool:
         return any(link.hung_up for link in self.links)
 
+    def drain(self, seconds: float) -> bool:
+        """With the target dead, wait until the server has closed its connections. Returns whether it did."""
+        deadline = time.monotonic() + seconds
+        while self.draining() and (left := deadline - time.monotonic()) > 0:
+            for stop in self.loop.turn(left):
+                stop.go()
+        return not self.draining()
+
     def close(self) -> None:
         for link in list(self.links):
             link.close()
         self._listener.close()
 
     def _accept(self, events: int) -> None:
-        client, _ = self._listener.accept()
+        try:
+            client, _ = self._listener.accept()
+        except (BlockingIOError, ConnectionAbortedError):
+            return
         try:
             if isinstance(self.address, str):
                 server = socket.socket(socket.AF_UNIX)
+                server.settimeout(CONNECT_PATIENCE)
                 server.connect(self.address)
             else:
-                server = socket.create_connection(self.address, timeout=10)
+                server = socket.create_connection(self.address, timeout=CONNECT_PATIENCE)
                 server.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         except OSError as error:
             client.close()
