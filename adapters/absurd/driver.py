@@ -2,34 +2,19 @@
 
 from __future__ import annotations
 
-import datetime
 import threading
 from collections.abc import Callable
 from functools import partial
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any, Self
-from unittest import mock
+from typing import TYPE_CHECKING, Any
 
+import absurd_sdk
 import psycopg
 
 if TYPE_CHECKING:
     from aftercrash import Context
 
 Reply = dict[str, Any]
-
-
-class Clock(datetime.datetime):
-    """The standard library's class, telling the trace's time."""
-
-    read: Callable[[], int]
-
-    @classmethod
-    def now(cls, tz: datetime.tzinfo | None = None) -> Self:
-        return cls.fromtimestamp(cls.read(), tz)
-
-
-with mock.patch("datetime.datetime", Clock):
-    import absurd_sdk
 
 
 class Worker(absurd_sdk.Absurd):  # type: ignore[misc]
@@ -43,7 +28,7 @@ class Worker(absurd_sdk.Absurd):  # type: ignore[misc]
 class Driver:
     @staticmethod
     def preload(ctx: Context) -> None:
-        Clock.read = ctx.now
+        ctx.follow_clock("datetime")
 
     @staticmethod
     def setup(ctx: Context) -> None:

@@ -184,7 +184,7 @@ class Driver:
         import sqlalchemy.dialects.sqlite  # noqa: F401
 
         logging.disable()
-        timers.install()
+        timers.install(ctx)
         admin.install()
         Driver.app = Application(ctx)
 

@@ -13,7 +13,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from aftercrash import Context
 
 QUEUES = "dbos._queue"
 TIMED = ("dbos._scheduler", "dbos._workflow_commands")
@@ -43,9 +46,9 @@ class Timers:
         self.parked: dict[threading.Thread, str] = {}
         self.local = threading.local()
 
-    def install(self) -> None:
+    def install(self, ctx: Context) -> None:
         start, submit = threading.Thread.start, ThreadPoolExecutor.submit
-        wait, sleep, clock = threading.Event.wait, time.sleep, time.time
+        wait, sleep = threading.Event.wait, time.sleep
         condition_wait = threading.Condition.wait
 
         def new_start(thread: Any) -> None:
@@ -91,8 +94,9 @@ class Timers:
                     min(seconds, 0.01) if threading.current_thread() is threading.main_thread() else seconds
                 )
 
-        vars(time).update(sleep=new_sleep, time=lambda: self.alarm.time() if self.alarm else clock())
+        ctx.follow_clock("time", lambda real: self.alarm.time() if self.alarm else real)
         for owner, name, method in (
+            (time, "sleep", new_sleep),
             (threading.Thread, "start", new_start),
             (threading.Event, "wait", new_wait),
             (threading.Condition, "wait", new_condition_wait),

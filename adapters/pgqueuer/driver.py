@@ -72,9 +72,13 @@ async def _connect(dsn: str) -> Database:
 
 
 class Driver:
+    ahead = 0.0
+    """How far this process has run its timers forward. A worker that is not told to stands still."""
+
     @staticmethod
     def preload(ctx: Context) -> None:
         logging.disable()
+        ctx.follow_clock("asyncio", lambda real: real + Driver.ahead)
 
     @staticmethod
     async def setup(ctx: Context) -> None:
@@ -91,7 +95,6 @@ class Driver:
         self.tasks: list[asyncio.Task[None]] = []
         self.running: list[Run] = []
         self.may_poll = self.stopping = False
-        self.ahead = 0.0
 
     async def _queries(self) -> Any:
         if not self.databases:
@@ -163,9 +166,7 @@ class Driver:
 
     async def _pass(self, seconds: float) -> Reply | None:
         """Move the event loop's timers on, and wait until nothing is left to do. Says if a connection broke."""
-        loop = asyncio.get_running_loop()
-        loop.time = lambda: type(loop).time(loop) + self.ahead  # type: ignore[method-assign]
-        self.ahead += seconds
+        Driver.ahead += seconds
         quiet = 0
         while quiet < QUIET_TURNS:
             flying = set().union(*(database.flying for database in self.databases))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import functools
 import importlib
 import io
@@ -73,7 +72,7 @@ def preload(ctx: Context, modules: Iterable[str] = ()) -> None:
     )
     if ctx.backend == "postgresql":
         os.environ["AFTERCRASH_BRIDGE"] = bridge.start(ctx.harness_python, ctx.dsn)
-    _follow_clock(ctx)
+    ctx.follow_clock("datetime")  # Lock deadlines use `time`, which stays real.
     for name in ("entrypoint", *modules):
         with suppress(ModuleNotFoundError):
             importlib.import_module(f"loopx.{name}")
@@ -156,20 +155,6 @@ class Session:
         if python != node:
             raise RuntimeError(f"LoopX's clocks disagree: {python} in Python and {node} in Node")
         return python
-
-
-def _follow_clock(ctx: Context) -> None:
-    """Move `datetime.now`. Lock deadlines use `time`, which stays real."""
-    real = datetime.datetime
-
-    class StandsIn(type):
-        def __instancecheck__(cls, instance: object) -> bool:
-            return isinstance(instance, real)
-
-    def now(tz: datetime.tzinfo | None = None) -> datetime.datetime:
-        return real.fromtimestamp(ctx.now(), tz)
-
-    setattr(datetime, "datetime", StandsIn("datetime", (real,), {"now": staticmethod(now)}))  # noqa: B010
 
 
 def _pin_sources() -> None:

@@ -97,6 +97,8 @@ class Caller:
                     answer = json.dumps(
                         describe(advice.with_traceback(error.__traceback__), self.folder) | {"slip": True}
                     )
+            if self.ctx.broken:
+                answer = json.dumps(describe(self.ctx.broken, self.folder) | {"slip": True})
             channel.sendall(answer.encode() + b"\n")
 
     def call(self, verb: str, args: dict[str, Any]) -> Any:
