@@ -95,6 +95,8 @@ class ForkServer:
         with far:
             self.guarded = Guarded(output=printing, pass_fds=[self._far])
         os.close(printing)
+        self.user_folder = self.guarded.folder / "user"
+        """Holds the target's HOME and TMPDIR."""
         loop.add(self._printed, self._keep_output)
         self._pid = 0
         self.fixtures: set[int] = set()
@@ -102,9 +104,9 @@ class ForkServer:
         self.verbs: frozenset[str] = frozenset()
 
     def boot(self, adapter: Adapter, installed: Installed, ctx: Context) -> None:
-        folder = self.guarded.folder
+        folder = self.user_folder
         for name in ("home", "tmp"):
-            (folder / name).mkdir()
+            (folder / name).mkdir(parents=True)
         env = {name: os.environ[name] for name in INHERITED if name in os.environ and not installed.spec}
         path = [*installed.bin_path, os.path.dirname(installed.python), os.environ.get("PATH", os.defpath)]
         env |= {"HOME": f"{folder}/home", "TMPDIR": f"{folder}/tmp", "PATH": os.pathsep.join(path)}

@@ -22,6 +22,7 @@ from aftercrash.sandbox import limits
 from aftercrash.sandbox.activity import Activity
 from aftercrash.sandbox.files import folder, seccomp
 from aftercrash.sandbox.files.disk import Disk, torn
+from aftercrash.sandbox.files.leftovers import Leftovers, Living
 from aftercrash.sandbox.files.sqlite_copies import Copies
 from aftercrash.sandbox.fork_server import Call, Caller, ForkServer
 from aftercrash.sandbox.loop import Loop
@@ -56,6 +57,7 @@ class Image(NamedTuple):
     rows: Rows | None
     memo: dict[str, Any]
     now: int
+    leftovers: folder.Files
 
 
 class Sandbox:
@@ -70,6 +72,8 @@ class Sandbox:
         self._listeners: list[int] = []
         self._files: folder.Files = {}
         self._fresh = self._heedful = True
+        self._disturbed = False
+        """A fault has struck in this trace, so a new file in HOME or TMPDIR may be one that it stranded."""
         self._loop = Loop()
         with ExitStack() as stack:
             self.database = server.database() if server else None
@@ -94,8 +98,8 @@ class Sandbox:
             made.mkdir(parents=True, exist_ok=True)
         self._clock = root / "clock"
         self._clock.touch()
-        self.set_clock(EPOCH)
-        self.namer = Namer(self.adapter, self.data, [f"{root}/tmp", str(cache.resolve())])
+        self._write_clock(EPOCH)
+        self.namer = Namer(self.adapter, self.data, [f"{self.host.user_folder}/tmp", str(cache.resolve())])
         options = dict(self.adapter.options)
         self.store = Store(backend, installed.version, store, world, options, self._copies.open)
         dsn = self.database.url(self.proxy.port) if self.database and self.proxy else ""
@@ -104,11 +108,13 @@ class Sandbox:
         )
         self.host.boot(self.adapter, installed, ctx)
         self._wait_long(lambda: not self.host.verbs, HarnessError, "the driver did not load")
+        self._leftovers = Leftovers(str(self.host.user_folder), self._living)
 
     def call(self, request: Action) -> Call:
         if request.verb not in self.host.verbs and request.verb != "setup":
             arguments = "".join(f", {name}" for name in request.args)
             raise HarnessError(f"the driver lacks a method; write `def {request.verb}(self{arguments})`")
+        self._sort_leftovers()
         self.callers = [caller for caller in self.callers if caller.alive]
         idle = [caller for caller in self.callers if not caller.call]
         anyone = self.adapter.keeps == "nothing"
@@ -150,7 +156,9 @@ class Sandbox:
             for stop in (first,) if first else self._loop.turn(max(0, tick - time.monotonic())):
                 if self._heedful and self.namer.name(stop):
                     yield stop
-                if not stop.taken:
+                if stop.taken:
+                    self._disturbed = True
+                else:
                     self.let_go(stop)
             if (now := time.monotonic()) > tick and waiting():
                 tick, processes = now + (TICK if may_block else WATCHDOG), self.host.guarded.processes()
@@ -196,6 +204,7 @@ class Sandbox:
     def kill(self) -> None:
         """SIGKILL the target's whole process tree, and wait until the database has seen it go."""
         if not self._fresh or self.callers:
+            self._sort_leftovers()
             self.host.guarded.kill(self.host.mortals)
             self._forget_processes()
         if proxy := self.proxy:
@@ -209,6 +218,7 @@ class Sandbox:
 
     def kill_caller(self, call: Call, stop: Stop) -> bool:
         """SIGKILL one caller. Returns whether any helper of the target lives on, and may finish its work."""
+        self._disturbed = True
         with suppress(ProcessLookupError):
             if call.caller.alive:
                 os.kill(call.caller.pid, signal.SIGKILL)
@@ -230,14 +240,16 @@ class Sandbox:
     def empty(self) -> None:
         """Start again from nothing, through the driver's own set-up."""
         self._let_go_of_store()
+        self._restore_leftovers({})
         self.follow_syncs(False)
         folder.restore(f"{self.data}/store", {})
         folder.restore(f"{self.data}/world", {})
         if self.database:
             self.database.wipe()
         self.memo = {}
-        self.set_clock(EPOCH)
+        self._write_clock(EPOCH)
         self.ask("setup")
+        self._leftovers.sort_new(after_setup=True)
         if self.adapter.keeps != "nothing":
             self.kill()
         if self.database:
@@ -256,14 +268,18 @@ class Sandbox:
         elif lost and self.disk:
             world = {path: entry for path, entry in files.items() if path.startswith("/world")}
             files = self.disk.left(lost, "/store") | world
-        return Image(files, self.database.rows() if self.database else None, self.memo, self.now)
+        if not any(caller.call for caller in self.callers):
+            self._sort_leftovers()
+        rows = self.database.rows() if self.database else None
+        return Image(files, rows, self.memo, self.now, self._leftovers.capture())
 
     def identity(self, image: Image, whole: bool) -> Hashable:
         """Equal for equal images, or if not `whole`, for images that differ only in scratch files."""
         is_scratch = self.namer.is_scratch
+        files = image.files | image.leftovers if whole else image.files
         return image.rows, *(
             (path, entry.content)
-            for path, entry in image.files.items()
+            for path, entry in files.items()
             if not path.endswith(WAL_INDEX) and (whole or not is_scratch(path))
         )
 
@@ -271,18 +287,32 @@ class Sandbox:
         """The name and size of each file, and of each table."""
         files = ((self.namer.canonical(path), status.st_size) for path, status in folder.walk(self.data))
         tables = self.database.rows().tables if self.database else ()
-        return frozenset(files), *(len(rows) for _, rows in tables)
+        leftovers = map(self.namer.canonical, self._leftovers.capture())
+        return frozenset(files), frozenset(leftovers), *(len(rows) for _, rows in tables)
 
     def restore(self, image: Image, age: int = 0) -> None:
         self._let_go_of_store()
+        self._restore_leftovers(image.leftovers)
         self.follow_syncs(False)
         folder.restore(self.data, image.files, age)
         if self.database and image.rows is not None:
             self.database.restore(image.rows)
         self.memo = image.memo
-        self.set_clock(image.now)
+        self._write_clock(image.now)
 
     def set_clock(self, now: int) -> None:
+        """Let time pass, which also ages the trace's files in HOME and TMPDIR."""
+        if now > self.now:
+            self._leftovers.grow_older(now - self.now)
+        self._write_clock(now)
+
+    def read(self) -> Any:
+        self.store.memo, self.store.now = self.memo, self.now
+        self.store._connection = self.database.connection if self.database else None
+        with limits.time_limit(max(self.patience, START_PATIENCE), HarnessError, "the reader did not return"):
+            return self.adapter.read(self.store)
+
+    def _write_clock(self, now: int) -> None:
         if now != self.now:
             self.now = now
             # In place and at one width, so that a reader never sees an empty file.
@@ -292,11 +322,22 @@ class Sandbox:
             if self.server and self.adapter.database_clock:
                 self.server.set_clock(now)
 
-    def read(self) -> Any:
-        self.store.memo, self.store.now = self.memo, self.now
-        self.store._connection = self.database.connection if self.database else None
-        with limits.time_limit(max(self.patience, START_PATIENCE), HarnessError, "the reader did not return"):
-            return self.adapter.read(self.store)
+    def _sort_leftovers(self) -> None:
+        self._disturbed |= any(caller.call or caller.raised for caller in self.callers)
+        if not self._disturbed:
+            self._leftovers.sort_new()
+
+    def _restore_leftovers(self, files: folder.Files) -> None:
+        if not self._fresh and self._leftovers.would_lose(files):
+            self._sort_leftovers()
+            if self._leftovers.would_lose(files):
+                self.kill()
+        self._leftovers.restore(files)
+        self._disturbed = False
+
+    def _living(self) -> Living:
+        daemons = () if self.adapter.keeps == "anything" else self._helpers()
+        return Living([caller.pid for caller in self.callers], daemons, self.host.fixtures)
 
     def _helpers(self) -> set[int]:
         """The living processes that the target has started, such as a daemon."""

@@ -148,11 +148,12 @@ class Files:
             subprocess.Popen(["sleep", "600"], start_new_session=True)
             time.sleep(0.05)
         elif self.flaw == "flaky" and token == "t2":
+            # Only the clock's folder outlives a trace, and is private to the run.
             with suppress(FileExistsError):
-                open(os.path.join(os.environ["TMPDIR"], "once"), "x").close()
+                open(self.ctx.clock.with_name("once"), "x").close()
                 self.save(b'{"tokens": [], "total": 7}')
         elif self.flaw == "often" and token == "t2":
-            with open(os.path.join(os.environ["TMPDIR"], "calls"), "a") as calls:
+            with open(self.ctx.clock.with_name("calls"), "a") as calls:
                 if calls.write("x") and calls.tell() % 3:
                     self.save(b'{"tokens": ["t2"], "total": 1}')
         elif self.flaw == "fails-then-stalls":

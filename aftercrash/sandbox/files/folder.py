@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -57,11 +57,13 @@ def content_of(file: str, status: os.stat_result) -> bytes:
         os.close(descriptor)
 
 
-def capture(root: str, previous: Files) -> Files:
+def capture(root: str, previous: Files, only: Container[str] | None = None) -> Files:
     """Read a folder. Bytes that `previous` holds are shared with it, so a series of copies stays small."""
     files: Files = {}
     first_names: dict[int, str] = {}
     for path, status in walk(root):
+        if only is not None and path not in only:
+            continue
         if stat.S_ISDIR(status.st_mode):
             files[path] = Entry(status.st_mode, b"", status.st_mtime_ns)
         elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
@@ -76,11 +78,18 @@ def capture(root: str, previous: Files) -> Files:
     return files
 
 
-def restore(root: str, files: Files, age: int = 0) -> None:
-    """Make a folder equal to a copy, `age` seconds older. A file that differs gets a new inode."""
+def restore(root: str, files: Files, age: int = 0, spare: Container[str] = ()) -> None:
+    """Make a folder equal to a copy, `age` seconds older. A file that differs gets a new inode.
+
+    A path in `spare` that exists is left as it is.
+    """
+    spared: set[str] = set()
     kept: dict[str, int] = {}
     # The walk is lazy, so it never enters a folder that has just been removed.
     for path, status in walk(root):
+        if path in spare:
+            spared.add(path)
+            continue
         entry = files.get(path)
         if stat.S_ISDIR(status.st_mode):
             if entry and entry.mode == status.st_mode:
@@ -98,6 +107,8 @@ def restore(root: str, files: Files, age: int = 0) -> None:
                 kept[path] = status.st_mtime_ns
             else:
                 os.unlink(root + path)
+    if spared:
+        files = {path: entry for path, entry in files.items() if path not in spared}
     for path, entry in files.items():
         if path not in kept:
             _create(root, path, entry)
@@ -123,9 +134,11 @@ def _create(root: str, path: str, entry: Entry) -> None:
             os.close(descriptor)
 
 
-def grow_older(root: str, seconds: int) -> None:
+def grow_older(root: str, seconds: int, spare: Container[str] = ()) -> None:
     """Age every file, since lock files often time out by their mtime."""
     for path, status in walk(root):
+        if path in spare:
+            continue
         with suppress(FileNotFoundError):
             mtime = status.st_mtime_ns - seconds * 10**9
             os.utime(root + path, ns=(mtime, mtime), follow_symlinks=False)

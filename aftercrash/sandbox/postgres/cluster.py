@@ -25,6 +25,7 @@ from psycopg.conninfo import make_conninfo
 
 from aftercrash.api.context import EPOCH
 from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.sandbox import limits
 from aftercrash.sandbox.guarded import Guarded, scratch_root
 from aftercrash.sandbox.postgres import cleanup, no_timers
 from aftercrash.targets import cache, programs
@@ -87,7 +88,10 @@ class Cluster:
                 host=str(self._home),
                 password=password,
             )
-            with self._start() as admin:
+            with (
+                self._start() as admin,
+                limits.time_limit(PATIENCE, Unavailable, "PostgreSQL did not answer"),
+            ):
                 # The proxy opens this socket to every local user, so no role may go without a password.
                 admin.execute(sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(verifier(password)))
                 (self._data / "pg_hba.conf").write_text("local all all password\n")
@@ -181,7 +185,7 @@ class Cluster:
             with suppress(OSError, psycopg.OperationalError):
                 if (self._data / "postmaster.pid").read_text().split()[-1:] == ["ready"]:
                     cleanup.release_memory(str(self._data))
-                    return psycopg.connect(self.dsn, autocommit=True)
+                    return psycopg.connect(self.dsn, autocommit=True, connect_timeout=PATIENCE)
             time.sleep(0.003)
         self._log.seek(0)
         last_words = self._log.read()[-600:].decode(errors="replace").strip()

@@ -14,6 +14,7 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.sandbox import limits
 from aftercrash.sandbox.postgres.cluster import verifier
 from aftercrash.sandbox.postgres.rows import SESSION, Rows, Tables
 
@@ -63,7 +64,11 @@ class Database:
     @property
     def connection(self) -> psycopg.Connection[Any]:
         """For readers. Ask again after `wipe` or a crash of the server, which both end it."""
-        return self._connected("reader", "SET timezone = 'UTC'")
+        known = self._connections.get("reader")
+        if known and not known.closed:
+            return known
+        with explained():
+            return self._connected("reader", "SET timezone = 'UTC'")
 
     def wipe(self) -> None:
         self.disconnect()
@@ -154,8 +159,10 @@ class Database:
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """For the harness's own queries. The limit is kept here, since a server that stands still keeps none."""
     try:
-        yield
+        with limits.time_limit(limits.HOUSEKEEPING, Unavailable, "PostgreSQL did not answer"):
+            yield
     except psycopg.OperationalError as error:
         raise Unavailable(f"PostgreSQL stopped serving: {' '.join(str(error).split())}") from None
     except psycopg.Error as error:

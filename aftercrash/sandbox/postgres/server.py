@@ -15,7 +15,7 @@ from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.sandbox.guarded import Guarded
 from aftercrash.sandbox.postgres import cleanup
 from aftercrash.sandbox.postgres.cluster import Cluster
-from aftercrash.sandbox.postgres.database import Database, connect
+from aftercrash.sandbox.postgres.database import Database, connect, explained
 from aftercrash.targets.cache import Say
 
 IMAGE = "postgres:17"
@@ -93,7 +93,7 @@ class Server:
                 database.close()
 
     def _check_clock(self) -> None:
-        with connect(self._dsn) as admin:
+        with explained(), connect(self._dsn) as admin:
             for moment in (EPOCH + 1, EPOCH):
                 self.set_clock(moment)
                 if admin.execute("SELECT extract(epoch FROM clock_timestamp())").fetchone() != (moment,):
@@ -118,7 +118,7 @@ def checked(dsn: str, say: Say) -> str:
         )
     refuse_encryption({key: given.get(key, os.environ.get(name)) for key, (name, _) in ENCRYPTED.items()})
     dsn = make_conninfo(dsn, connect_timeout=given.get("connect_timeout", 10))
-    with connect(dsn) as admin:
+    with explained(), connect(dsn) as admin:
         info, was_encrypted = admin.info, admin.pgconn.ssl_in_use
         # A service file may ask for more than the DSN itself does.
         refuse_encryption(
