@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from aftercrash import Action, Eventually, Model, Outcome, Transition
+from aftercrash import Action, Eventually, Model, Outcome, Rule, Transition
 from aftercrash.model.runstore.events import Events
 from aftercrash.model.runstore.state import CONFLICT, RunState
 
@@ -16,6 +16,12 @@ PARTS: dict[str, Model[Any]] = {
     "run": RunState(repeat="refused", receipts=False, unseen_revisions=False),
     "log": Events(repeat="refused", fields=("id", "type", "producer", "occurred_at"), retention=False),
 }
+
+TWIN = Rule(
+    "a follower is refused an event that its twin has recorded meanwhile",
+    "eventsourcing, Persistence: tracking recorders",
+    needs_overlap=True,
+)
 
 
 class State(NamedTuple):
@@ -67,7 +73,12 @@ class EventLog(Model[State]):
     def step(self, state: State, request: Action) -> Iterator[Outcome[State]]:
         part = _part(request)
         for outcome in PARTS[part].step(getattr(state, part), request):
-            yield outcome._replace(state=state._replace(**{part: outcome.state}))
+            # An empty pattern would fit a conflict too.
+            reply = {"ok": True} if outcome.reply == {} else outcome.reply
+            yield outcome._replace(state=state._replace(**{part: outcome.state}), reply=reply)
+        # Only a follower that has found something to copy can lose it to the other.
+        if request.verb == "publish" and "owed" in request.args and state.log.consumed:
+            yield Outcome(state, CONFLICT, TWIN)
 
     def view(self, state: State) -> Any:
         return {part: model.view(getattr(state, part)) for part, model in PARTS.items()}

@@ -99,7 +99,8 @@ class Driver:
         if self.busy:
             return {"error": "busy"}
         self.busy, self.reply = True, {"task": None}
-        threading.Thread(target=self._work, daemon=True).start()
+        batch = partial(self.app.work_batch, self.ctx.actor, self.ctx.options["lease"])
+        threading.Thread(target=self._work, args=[batch], daemon=True).start()
         return self.replies.get()
 
     def advance(self) -> Reply:
@@ -118,9 +119,9 @@ class Driver:
         self.orders.put(order)
         return self.replies.get()
 
-    def _work(self) -> None:
+    def _work(self, batch: Callable[[], object]) -> None:
         try:
-            outcome = self._call(lambda: self.app.work_batch(self.ctx.actor, self.ctx.options["lease"]))
+            outcome = self._call(batch)
         except Exception as error:
             outcome = {"error": "the worker died", "detail": repr(error)}
         self.busy = False
@@ -138,7 +139,8 @@ class Driver:
             self.reply = {"gave": "more time"}
 
     def _handler(self, params: dict[str, Any], context: Any) -> list[str]:
-        attempt = self.app.claimed[0]["attempt"]
+        with self.ctx.fixture("the hook on claim_tasks"):
+            attempt = self.app.claimed[0]["attempt"]
         self.reply = {"task": params["task"], "attempt": attempt}
 
         def step(number: int) -> str:

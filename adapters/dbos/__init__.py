@@ -16,9 +16,12 @@ if TYPE_CHECKING:
 
 def _needs(release: Version) -> list[str]:
     """Old releases leave open the versions of libraries that have since broken them."""
-    return ["sqlalchemy<2.1"] * (release.major < 3) + ["opentelemetry-sdk==1.36.0"] * (
-        release.release < (1, 14)
-    )
+    needs = []
+    if release.major < 3:
+        needs.append("sqlalchemy<2.1")
+    if release.release < (1, 14):
+        needs.append("opentelemetry-sdk==1.36.0")
+    return needs
 
 
 adapter = Adapter(

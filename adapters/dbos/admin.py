@@ -8,6 +8,10 @@ from http import HTTPStatus
 from http.client import HTTPConnection, RemoteDisconnected
 from http.server import HTTPServer
 from socketserver import TCPServer
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from aftercrash import Context
 
 HOST = "127.0.0.1"
 
@@ -26,9 +30,10 @@ class Admin:
         for name, method in (("server_bind", bind), ("handle_error", lambda *_: None)):
             setattr(HTTPServer, name, method)
 
-    def post(self, path: str, body: object) -> bool:
+    def post(self, ctx: Context, path: str, body: object) -> bool:
         with closing(HTTPConnection(HOST, self.port)) as connection:
-            connection.request("POST", path, json.dumps(body))
+            with ctx.fixture("the admin server's client"):
+                connection.request("POST", path, json.dumps(body))
             try:
                 return connection.getresponse().status == HTTPStatus.OK
             except RemoteDisconnected:

@@ -245,7 +245,7 @@ class Driver:
         elif not admin.port:
             # The admin server went at 3.0, and for some releases only Conductor's own method was left.
             DBOS._recover_pending_workflows([executor])
-        elif not admin.post("/dbos-workflow-recovery", [executor]):
+        elif not admin.post(self.app.ctx, "/dbos-workflow-recovery", [executor]):
             return self.launch() | {"unknown": "the request failed"}
         return self.launch()
 

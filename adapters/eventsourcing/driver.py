@@ -161,5 +161,4 @@ class Driver:
         return {"events": [entry for _, entry in self._entries(cursor + 1, page)]}
 
     def publish(self) -> Reply:
-        self.copies.pull_and_process(Log.name)
-        return {}
+        return _saving(lambda: self.copies.pull_and_process(Log.name), {"ok": True})

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Awaitable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
+from unittest import mock
 
 import asyncpg
 from pgqueuer import errors
@@ -186,16 +187,17 @@ class Driver:
         self.databases.append(database := await _connect(self.ctx.dsn))
         takes_queries = "connection" not in QueueManager.__dataclass_fields__
         manager = self.manager = QueueManager(Queries(database) if takes_queries else database)
-        manager.queue_manager_id = self.id
+        with self.ctx.fixture("the hook that names a worker"):
+            mock.patch.object(manager, "queue_manager_id", self.id).start()
         dequeue = manager.queries.dequeue
 
-        async def dequeue_if_asked(**args: Any) -> Any:
+        async def dequeue_if_asked(*args: Any, **options: Any) -> Any:
             if not self.may_poll:
                 return []
             self.may_poll = False
             if self.stopping:
                 manager.shutdown.set()
-            return await dequeue(**args)
+            return await dequeue(*args, **options)
 
         async def handle(job: Any) -> None:
             await self._handle(Run(job.payload.decode(), manager, asyncio.Future()))

@@ -23,6 +23,7 @@ SPAWNS = Rule("a spawned task waits for a worker", DOC)
 ONCE = Rule("an idempotency key spawns one task", DOC)
 CLAIMS = Rule("a task that is due can be claimed", DOC, claim="recovery progress")
 NOT_DUE = Rule("a task that is held, asleep or over is not claimed", DOC)
+SKIPS = Rule("a claim may skip the rows that another call has locked", DOC, needs_overlap=True)
 RECLAIMS = Rule("an expired claim passes to a new attempt", DOC, claim="recovery progress")
 GIVES_UP = Rule("a task fails once its attempts are used up", DOC)
 OUTLIVES = Rule("a task that outlives max_duration is cancelled", DOC)
@@ -116,7 +117,7 @@ def _claim(state: State, request: Action) -> Outcomes:
     if state.run(request.actor):
         yield Outcome(state, {"error": "busy"}, IDLE)
         return
-    cause = None
+    cause, before = None, state
     for task in state.tasks:
         if task.status in LIVE and task.life == 0:
             state, cause = state.put(task.cancelled()), OUTLIVES
@@ -128,6 +129,8 @@ def _claim(state: State, request: Action) -> Outcomes:
         yield Outcome(state.put(task), rule=rule, then=request.but("take", rule=rule))
     if not expired or state.due():
         yield Outcome(state, rule=cause or IDLE, then=request.but("take", rule=cause))
+    if cause or expired:
+        yield Outcome(before, {"task": None}, SKIPS)
 
 
 def _take(state: State, request: Action) -> Outcomes:
@@ -139,6 +142,8 @@ def _take(state: State, request: Action) -> Outcomes:
         run, rule = Run(request.actor, task.name, task.attempt), request["rule"] or CLAIMS
         reply = (("task", task.name), ("attempt", task.attempt))
         yield Outcome(state.put(held), rule=rule, then=request.but("replay", run=run, reply=reply, rule=rule))
+    if state.due():
+        yield Outcome(state, {"task": None}, SKIPS)
 
 
 def _gives(state: State, run: Run, value: str, rule: Rule) -> Outcome[State]:
@@ -333,10 +338,6 @@ class DurableTasks(Model[State]):
 
     def crashed(self, state: State, actor: str | None) -> State:
         return state._replace(runs=frozenset(run for run in state.runs if actor not in (None, run.worker)))
-
-    def unsure(self, request: Action, reply: Any) -> bool:
-        # A claim skips the rows that an overlapping call has locked.
-        return reply == {"task": None} or super().unsure(request, reply)
 
     def retry(self, state: State, request: Action) -> Action | None:
         return request if request.actor == "client" else None

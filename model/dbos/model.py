@@ -175,11 +175,7 @@ class Workflows(Model[State]):
         elif request.get("recovering"):
             yield from self._recover(state, request)
         elif request.verb in ("answer", "launch"):
-            running = [
-                {"workflow": run.workflow, "seen": list(run.seen), "waiting": run.waiting}
-                for run in state.runs_of(executor)
-            ]
-            yield Outcome(state, {"running": running}, request.get("rule", rules.LAUNCHES))
+            yield Outcome(state, {"running": state.running(executor)}, request.get("rule", rules.LAUNCHES))
         elif request.verb == "recover":
             counted = state._replace(handovers=state.handovers + 1)
             back = any(flow.executor == request["executor"] and len(flow.named) > 1 for flow in state.flows)
@@ -238,6 +234,8 @@ class Workflows(Model[State]):
             rule = order if flow.queued and line[1:] else rules.DEQUEUES
             rule = rules.TAKES_BACK if state.runs_of(request.actor, flow.name) else rule
             yield from (go(after, request, rule, "poll") for after in self._take(state, flow, request.actor))
+        if due:
+            yield go(state, request, rules.SKIPS)
 
     def _move(self, state: State, run: Run) -> Iterator[tuple[State, Rule]]:
         """A run goes to where it next stands still. Before a step, it looks for a cancel and a saved result."""
@@ -364,11 +362,14 @@ class Workflows(Model[State]):
         for run in state.runs_of(step.actor, step["workflow"]) if step.get("found") else ():
             yield state.swap(run, run._replace(waiting=True))
 
-    def unsure(self, request: Action, reply: Any) -> bool:
-        # A poll that meets a locked row or a broken connection leaves its work to the next.
-        # So does a receive that could not look for its message: it waits, and looks again.
-        missed = request.get("notified") and any(run["waiting"] for run in reply.get("running", ()))
-        return request.verb == "poll" or missed or super().unsure(request, reply)
+    def fails_closed(self, state: State, request: Action, reply: Any) -> bool:
+        # A poll whose connection breaks leaves its work to the next. So does a receive that could not look
+        # for its message: it waits, and looks again. A run that is missing here fails its next `advance`.
+        running = reply.get("running", ())
+        missed = request.get("notified") and any(run["waiting"] for run in running)
+        if request.verb == "poll":
+            return all(run in state.running(request.actor) for run in running)
+        return bool(missed)
 
     def retry(self, state: State, request: Action) -> Action | None:
         return None if request.verb in ("advance", "poll") else self.bind(state, request)

@@ -77,6 +77,7 @@ TAKES_BACK = Rule(
 IN_ORDER = Rule("a queue starts its workflows in order of arrival", QUEUES)
 BY_PRIORITY = Rule("a queue starts the workflow with the lowest priority number first", QUEUES)
 LIMITS = Rule("a full queue starts nothing", QUEUES)
+SKIPS = Rule("a poll that meets a locked row leaves its work to the next", QUEUES, needs_overlap=True)
 
 CANCELS = Rule("a cancel takes effect at once", MANAGING)
 PREEMPTS = Rule("a cancelled workflow stops before its next step", MANAGING)

@@ -83,6 +83,13 @@ class State(NamedTuple):
     def flow_of(self, run: Run) -> Workflow:
         return next(flow for flow in self.flows if flow.name == run.workflow)
 
+    def running(self, executor: str) -> list[dict[str, object]]:
+        """What an executor says of its runs."""
+        return [
+            {"workflow": run.workflow, "seen": list(run.seen), "waiting": run.waiting}
+            for run in self.runs_of(executor)
+        ]
+
     def runs_of(self, executor: str, workflow: str | None = None) -> list[Run]:
         runs = (run for run in self.runs if run.executor == executor and workflow in (None, run.workflow))
         return sorted(runs, key=lambda run: run.workflow)

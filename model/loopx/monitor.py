@@ -189,8 +189,10 @@ class Monitors(Shown[State]):
         if not state.may_observe:
             return [Outcome(state, REFUSED, NO_LEASE)]
         outcomes = self._observe(state, request)
-        # The monitor was selected in time, and no document says that its poll must then be refused.
-        return outcomes + [Outcome(state, REFUSED, OVERTAKEN)] * (state.schedule is EXPIRED)
+        if state.schedule is EXPIRED:
+            # The monitor was selected in time, and no document says that its poll must then be refused.
+            outcomes.append(Outcome(state, REFUSED, OVERTAKEN))
+        return outcomes
 
     def _observe(self, state: State, request: Action) -> Outcomes:
         same, material = request["hash"] == state.hash, request.get("material")
@@ -226,12 +228,12 @@ class Monitors(Shown[State]):
         run = FOLLOW_UP if state.follow_up == "open" else MONITOR if due else None
         # An unsettled heartbeat, or a finished successor, may put a replan before the next poll.
         run = ANY if state.owes_poll or (due and state.follow_up == "done") else run
-        reply = surfaces(statuses, run, due=[MONITOR] * due)
+        reply = surfaces(statuses, run, due=[MONITOR] if due else [])
         return reply, SEE_WORK if state.follow_up else SEE_DUE if due else SEE_QUIET
 
     def unsure(self, request: Action, reply: Any) -> bool:
-        """`should-run` fails closed when its store does, so its answer then says nothing."""
-        return request.verb == "beat" or super().unsure(request, reply)
+        """`should-run` fails closed when its store does. It then says `blocked_health`, and nothing of the goal."""
+        return "blocked" in reply or super().unsure(request, reply)
 
     def view(self, state: State) -> Any:
         monitor = {

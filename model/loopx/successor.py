@@ -175,7 +175,8 @@ class Successors(Shown[State]):
             if gate.status == "open":
                 outcomes = ("approve", "reject", "cancel") if gate.scope else ("approve",)
                 yield from (decide.but(outcome=outcome) for outcome in outcomes)
-                yield from [Action("drop", gate=gate.name)] * bool(gate.scope)
+                if gate.scope:
+                    yield Action("drop", gate=gate.name)
             elif gate.status != "dropped":
                 yield from (decide.but(outcome=outcome) for outcome in ("approve", "reject"))
         first, successor = state.todo(FIRST), state.todo(NEXT)
@@ -303,8 +304,8 @@ class Successors(Shown[State]):
         return reply, LOOKS[state.admission]
 
     def unsure(self, request: Action, reply: Any) -> bool:
-        """`should-run` fails closed when its store does, so its answer then says nothing."""
-        return request.verb == "wake" or super().unsure(request, reply)
+        """`should-run` fails closed when its store does. It then says `blocked_health`, and nothing of the goal."""
+        return "blocked" in reply or super().unsure(request, reply)
 
     def view(self, state: State) -> Any:
         return {

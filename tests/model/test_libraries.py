@@ -14,9 +14,11 @@ from aftercrash.model.dbos import model as workflows
 from aftercrash.model.dbos import rules
 from aftercrash.model.dbos import timers as workflow_timers
 from aftercrash.oracle.checker import Checker
+from aftercrash.oracle.oracle import Oracle
 from aftercrash.oracle.space import vet
 from aftercrash.scenarios import absurd_leases, dbos_workflows, eventsourcing_log, pgqueuer_leases
 from aftercrash.search.cases import Witnesses
+from aftercrash.traces.failure import Violated
 
 ABSURD, DBOS, PGQUEUER = absurd_leases.scenario, dbos_workflows.scenario, pgqueuer_leases.scenario
 HANDOVER = (Action("recover", "b", executor="a"), Action("poll", "b"))
@@ -36,6 +38,8 @@ def model_of(scenario, release=None):
 
 def endings(model, state, request):
     for outcome in model.step(state, request):
+        if outcome.rule.needs_overlap:
+            continue
         yield from endings(model, outcome.state, outcome.then) if outcome.then else [outcome]
 
 
@@ -66,9 +70,9 @@ def test_a_model_keeps_its_own_promises(scenario, release):
 @pytest.mark.parametrize(
     ("scenario", "unreached"),
     [
-        (ABSURD, {durable_tasks.STAYS_OUT, durable_tasks.CROSSES}),
+        (ABSURD, {durable_tasks.STAYS_OUT, durable_tasks.CROSSES, durable_tasks.SKIPS}),
         (PGQUEUER, set()),
-        (DBOS, {rules.REWRITES, rules.ORPHANS, rules.FOLLOWS, rules.STARTS_OVER}),
+        (DBOS, {rules.REWRITES, rules.ORPHANS, rules.FOLLOWS, rules.STARTS_OVER, rules.SKIPS}),
     ],
     ids=["absurd", "pgqueuer", "dbos"],
 )
@@ -175,3 +179,43 @@ def test_an_expired_claim_saves_until_it_is_taken_over(rivals, steps):
     claimed = (durable_tasks.spawn("task 1", "step", "step"), Action("claim"), durable_tasks.LEASE)
     ((_, view),) = allowed(model_of(ABSURD), *claimed, *rivals, Action("advance"))
     assert view["tasks"][0]["steps"] == steps
+
+
+def oracle_after(model, action):
+    oracle = Oracle(model)
+    oracle.change(lambda state: next(endings(model, state, model.bind(state, action))).state)
+    return oracle
+
+
+@pytest.mark.parametrize(
+    ("scenario", "first", "verb", "empty_handed"),
+    [
+        (ABSURD, durable_tasks.spawn("task 1", "step"), "claim", {"task": None}),
+        (DBOS, workflows.enqueue(workflows.FIRST), "poll", {"running": []}),
+        (eventsourcing_log.scenario, Action("append", event="a new one"), "publish", {"error": "conflict"}),
+    ],
+    ids=["absurd", "dbos", "eventsourcing"],
+)
+def test_work_is_passed_over_only_beside_a_rival(scenario, first, verb, empty_handed):
+    model = model_of(scenario)
+    alone = oracle_after(model, first)
+    alone.invoke(1, Action(verb, "b"))
+    with pytest.raises(Violated):
+        alone.respond(1, verb, empty_handed)
+
+    beside = oracle_after(model, first)
+    beside.invoke(1, Action(verb, "a"))
+    beside.invoke(2, Action(verb, "b"))
+    beside.respond(2, verb, empty_handed)
+    if verb != "publish":
+        # The rival holds its lock, and has committed nothing.
+        beside.readback(model.view(alone.states()[0]), rules.RUNS, verb, running=[1])
+
+
+def test_a_poll_that_lost_its_connection_may_start_less_but_not_more():
+    model, poll = model_of(DBOS), Action("poll")
+    [state] = oracle_after(model, workflows.enqueue(workflows.FIRST)).states()
+    started = {"running": [{"workflow": workflows.FIRST, "seen": [], "waiting": False}]}
+    assert not model.unsure(poll, started)
+    assert model.fails_closed(state, poll, {"running": []})
+    assert not model.fails_closed(state, poll, started)

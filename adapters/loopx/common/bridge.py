@@ -13,11 +13,15 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from psycopg.pq.abc import PGconn
+
+    from aftercrash import Context
 
 _running: list[subprocess.Popen[bytes]] = []
 
@@ -30,18 +34,32 @@ def start(python: str, dsn: str) -> str:
             [python, "-P", __file__, str(listener.fileno())],
             env={k: v for k, v in os.environ.items() if k != "PYTHONPATH"} | {"DSN": dsn, "TOKEN": token},
             stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             pass_fds=[listener.fileno()],
         )
         _running.append(process)
         return f"{listener.getsockname()[1]}:{token}"
 
 
-def _serve(client: socket.socket) -> None:
-    from psycopg import OperationalError, pq
+@contextmanager
+def watched(ctx: Context) -> Iterator[None]:
+    """To LoopX, a bridge that broke is a database that is down. What it then says must not be judged."""
+    try:
+        yield
+    finally:
+        with ctx.fixture("the bridge to PostgreSQL"):
+            for process in _running:
+                # It prints only as it ends.
+                if process.stdout and select.select([process.stdout], [], [], 0)[0]:
+                    raise EOFError(f"its process ended\n{process.stdout.read().decode()}")
 
+
+def _serve(client: socket.socket) -> None:
     database: PGconn | None = None
     client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    with client, client.makefile("rb") as lines, suppress(OSError, ValueError):
+    with client, client.makefile("rb") as lines, _ending_on_failure(), suppress(OSError, ValueError):
+        from psycopg import OperationalError, pq
+
         if not secrets.compare_digest(lines.readline(100).strip(), os.environ["TOKEN"].encode()):
             return
         for line in lines:
@@ -84,6 +102,16 @@ def _query(database: PGconn, text: str, values: list[str | None] | None) -> dict
 def _accept(listener: socket.socket) -> None:
     while True:
         threading.Thread(target=_serve, args=[listener.accept()[0]], daemon=True).start()
+
+
+@contextmanager
+def _ending_on_failure() -> Iterator[None]:
+    """Tell of a failure before the client sees its connection end, so that `watched` can't miss it."""
+    try:
+        yield
+    except Exception:
+        print(traceback.format_exc(), flush=True)
+        os._exit(1)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import io
 import json
 import os
 from collections.abc import Iterable
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from aftercrash import Context
 
 Reply = dict[str, Any]
+
+USAGE_ERROR = 2
+"""How argparse exits when it does not know a command or an option."""
 
 UNSURE = (
     "ambiguous",
@@ -109,11 +112,16 @@ def cli(ctx: Context, *words: object, **options: object) -> dict[str, Any]:
         for value in given if isinstance(given, list) else [given]:
             if value is not None and value is not False:
                 argv.append(flag if value is True else f"{flag}={value}")
-    with redirect_stdout(io.StringIO()) as printed:
+    command = f"loopx {' '.join(map(str, words))}"
+    printed, complaints = io.StringIO(), io.StringIO()
+    with bridge.watched(ctx), redirect_stdout(printed), redirect_stderr(complaints):
         try:
             main([str(word) for word in argv])
         except SystemExit as error:
-            raise RuntimeError(f"loopx {' '.join(map(str, words))} exited with {error.code}") from error
+            if error.code == USAGE_ERROR:
+                with ctx.fixture(f"its arguments for `{command}`"):
+                    raise ValueError(complaints.getvalue()[-300:]) from None
+            raise RuntimeError(f"{command} exited with {error.code}") from error
     payload: dict[str, Any] = json.loads(printed.getvalue())
     return payload
 
@@ -140,6 +148,12 @@ def daemon(method: str, **params: Any) -> Any:
     from loopx.control_plane.effect_runtime import effect_runtime_result
 
     return effect_runtime_result(f"aftercrash.{method}", params, timeout=60)
+
+
+def check_daemon() -> None:
+    """For a `setup` that needs no daemon. One that can't load node/methods.mjs must not be blamed on a call."""
+    with suppress(ImportError):  # The earliest releases have no daemon.
+        daemon("clock")
 
 
 class Session:

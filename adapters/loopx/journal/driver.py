@@ -11,12 +11,13 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..common import goal, session
+from ..common import bridge, goal, session
 from ..common.session import Reply
 
 if TYPE_CHECKING:
     from aftercrash import Context
 
+NODE = "its Node process"
 
 CANNOT_WRITE = (
     "provider_read_unavailable",
@@ -47,13 +48,14 @@ class Driver:
         driver.close()
 
     def __init__(self, ctx: Context) -> None:
-        self._first = first_cursor(ctx.backend)
+        self._ctx, self._first = ctx, first_cursor(ctx.backend)
         script, sources = Path(__file__).with_name("store.mjs"), files("loopx") / "control_plane"
-        self._node = subprocess.Popen(
-            ["node", "--no-warnings", script, str(sources), ctx.store / "runtime", goal.GOAL],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-        )
+        with ctx.fixture(NODE):
+            self._node = subprocess.Popen(
+                ["node", "--no-warnings", script, str(sources), ctx.store / "runtime", goal.GOAL],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
 
     def update(self, operation: str, expected: int, status: str) -> Reply:
         # Revisions are opaque, so a worker learns one as it would in production: by reading.
@@ -111,9 +113,14 @@ class Driver:
 
     def _call(self, method: str, *args: object) -> Reply:
         assert self._node.stdin and self._node.stdout
-        self._node.stdin.write(json.dumps([method, *args]).encode() + b"\n")
-        self._node.stdin.flush()
-        result: Reply = json.loads(self._node.stdout.readline())
+        with bridge.watched(self._ctx), self._ctx.fixture(NODE):
+            self._node.stdin.write(json.dumps([method, *args]).encode() + b"\n")
+            self._node.stdin.flush()
+            if not (line := self._node.stdout.readline()):
+                raise EOFError(f"it ended with status {self._node.wait()}")
+            result: Reply = json.loads(line)
+            if "broken" in result:
+                raise RuntimeError(result["broken"])
         return result
 
 

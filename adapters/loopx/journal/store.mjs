@@ -3,6 +3,12 @@ import { flushCompileCache, registerHooks } from "node:module";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
+// The driver shows this as the cause.
+process.on("uncaughtException", (error) => {
+  console.log(JSON.stringify({ broken: String(error.stack ?? error) }));
+  process.exit(1);
+});
+
 const [sources, root, goal] = process.argv.slice(2);
 registerHooks({
   resolve: (specifier, context, next) => next(specifier.replace(/^loopx:/, `${pathToFileURL(sources)}/`), context),

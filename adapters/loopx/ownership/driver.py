@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..common import goal, session
+from ..common import bridge, goal, session
 from ..common.records import DISTANT_WAIT, lease_of
 from ..common.session import Reply
 
@@ -124,7 +124,12 @@ class Driver(session.Session):
         options |= {"goal_id": goal.GOAL, "todo_id": self.ctx.memo[todo]}
         if direct:
             paths = {"root": f"{self.ctx.store}/runtime", "gate": f"{self.ctx.world}/{GATE}"}
-            return self._reply(session.daemon("direct", verb=verb, **paths, **options))
+            with bridge.watched(self.ctx):
+                payload = session.daemon("direct", verb=verb, **paths, **options)
+            with self.ctx.fixture("its calls of LoopX's coordination functions"):
+                if "not_loaded" in payload:
+                    raise ImportError(payload["not_loaded"])
+            return self._reply(payload)
         return self._reply(session.cli(self.ctx, command, verb, **options))
 
     def _reply(self, payload: dict[str, Any]) -> Reply:

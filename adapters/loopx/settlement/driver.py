@@ -34,17 +34,18 @@ class Driver(session.Session):
     @staticmethod
     def setup(ctx: Context) -> None:
         (ctx.world / LEDGER).touch()
+        session.check_daemon()
 
     def run(self, turn: str, retry: bool = False, **script: str) -> Json:
         """Start or resume a Turn. A retry takes its plan from the journal, as `--resume-turn-key` does."""
         plan = self.plan(turn, AGENTS[turn])
-        return self.execute(plan, World(self.ctx.world / LEDGER, turn, script), retry)
+        return self.execute(plan, World(self.ctx, turn, script), retry)
 
     def intrude(self, turn: str, other: str) -> Json:
         """Resume a Turn under its own key, with the plan of another agent or another Todo."""
         plan = self.plan(turn, "c") if other == "agent" else self.plan(turn, AGENTS[turn], OTHER_TODO)
         plan["transaction"]["turn_key"] = self._key(turn)
-        return self.execute(plan, World(self.ctx.world / LEDGER, turn, {}), retry=False)
+        return self.execute(plan, World(self.ctx, turn, {}), retry=False)
 
     def inspect(self, turn: str) -> Json:
         from loopx.control_plane.turn_driver import inspect_loopx_turn_journal
@@ -70,7 +71,9 @@ class Driver(session.Session):
         return cases.decode(self.plan("turn 1", "a"), group)
 
     def decide(self) -> Json:
-        return cases.decide(self.plan("turn 1", "a"))
+        plan = self.plan("turn 1", "a")
+        with self.ctx.fixture("its probe of the settlement's purity"):
+            return cases.decide(plan)
 
     def plan_keywords(self) -> Json:
         """For a subclass: more keywords for `build_loopx_turn_plan`."""

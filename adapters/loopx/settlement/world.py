@@ -8,8 +8,10 @@ from __future__ import annotations
 import json
 import signal
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from aftercrash import Context
 
 Json = dict[str, Any]
 
@@ -102,8 +104,8 @@ def host_result(name: str, turn_key: str) -> Json:
 class World:
     """The callbacks for one call. `script` names those that misbehave, and how."""
 
-    def __init__(self, ledger: Path, turn: str, script: Mapping[str, str]) -> None:
-        self.ledger, self.turn, self.script = ledger, turn, script
+    def __init__(self, ctx: Context, turn: str, script: Mapping[str, str]) -> None:
+        self.ctx, self.ledger, self.turn, self.script = ctx, ctx.world / LEDGER, turn, script
         self.ran_host = False
 
     def callbacks(self) -> dict[str, Callable[..., Any] | None]:
@@ -126,8 +128,6 @@ class World:
         }
 
     def host(self, request: Json) -> Json:
-        from loopx.control_plane.turn_driver.executor import BuiltInHostError
-
         self.ran_host = True
         self._append(effect="host")
         way = self.script.get("host", "progress")
@@ -135,10 +135,15 @@ class World:
             _cancel()
         if way == "dies":
             raise NoAnswer
-        if way in HOST_FAILURES:
+        # LoopX would take a slip in here for a host that failed.
+        with self.ctx.fixture("its scripted host"):
+            if way not in HOST_FAILURES:
+                return host_result(way, request["turn_key"])
+            from loopx.control_plane.turn_driver.executor import BuiltInHostError
+
             typed = hasattr(BuiltInHostError(way), "failure_kind")
-            raise BuiltInHostError(way, **({"failure_kind": HOST_FAILURES[way]} if typed else {}))
-        return host_result(way, request["turn_key"])
+            failure = BuiltInHostError(way, **({"failure_kind": HOST_FAILURES[way]} if typed else {}))
+        raise failure
 
     def validate(self, plan: Json, result: Json) -> Json:
         way = self.script.get("validator", "passes")

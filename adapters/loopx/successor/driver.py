@@ -51,7 +51,9 @@ class Driver(surfaces_driver.Driver):
         if "resume" not in ready:
             return ready
         todo = ready["resume"]
-        return {"woke": todo, **(self.force(todo) if todo else {"ok": True})}
+        if not todo:
+            return {"woke": None, "ok": True} | ({"blocked": True} if "blocked" in ready else {})
+        return {"woke": todo, **self.force(todo)}
 
     def force(self, todo: str) -> Reply:
         return self._change("update", todo, agent_id="a", status="open", clear_resume_when=True, reason="go")

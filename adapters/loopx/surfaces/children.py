@@ -25,7 +25,7 @@ _MODULES = {
 }
 """Each module that LoopX runs as a program, and the one whose `main` it calls."""
 
-
+_mains: dict[str, Callable[[], Any]] = {}
 _held: list[list[Callable[[], Child]]] = []
 
 
@@ -42,6 +42,8 @@ class Child(subprocess.Popen[Any]):
 
 
 def install() -> None:
+    # Inside a child, a missing `main` would look like a program of LoopX's that failed.
+    _mains.update({program: import_module(module).main for program, module in _MODULES.items()})
     setattr(subprocess, "Popen", Child)  # noqa: B010
 
 
@@ -65,7 +67,7 @@ def _program(args: Any) -> Callable[[], Any] | None:
 
 def _run(module: str, arguments: list[str]) -> Any:
     sys.argv = [module, *arguments]
-    return import_module(_MODULES[module]).main()
+    return _mains[module]()
 
 
 def _become(main: Callable[[], Any], env: Mapping[str, str] | None) -> NoReturn:

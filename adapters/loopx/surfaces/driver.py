@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..common import goal, session
+from ..common import bridge, goal, session
 from ..common.records import title
 from ..common.session import Reply, done
 from ..turn import driver as turn_driver
@@ -25,7 +25,6 @@ _MODULES = (
     "loopx.capabilities.native_chat.transports",
     "loopx.control_plane.status.attention_projection",
     "loopx.extensions.lark.manager_returns",
-    "loopx.presentation.chat_bundle",
     "mcp.server.fastmcp",
     "anyio._backends._asyncio",
 )
@@ -65,7 +64,8 @@ class Driver(turn_driver.Driver):
     def look(self, last: bool = False, servers: bool = True) -> Reply:
         if not servers:
             return {"cli": self.by_cli()}
-        with clients.mcp(self.mcp_server) as call, clients.app(self.ctx) as get:
+        ctx = self.ctx
+        with bridge.watched(ctx), clients.mcp(ctx, self.mcp_server) as call, clients.app(ctx) as get:
             return {"cli": self.by_cli(), "mcp": self.by_mcp(call), "app": self.by_app(get)}
 
     # What each surface says of the Todos, and of what comes next. Some drivers look at other things.
@@ -104,8 +104,10 @@ class Driver(turn_driver.Driver):
 
 def decision(packet: dict[str, Any]) -> Reply:
     """What `should-run` tells an agent to do, and to ask of the user."""
+    # This is how it fails closed when it can't read the goal.
+    blocked = {"blocked": True} if packet.get("state") == "blocked_health" else {}
     if "interaction_contract" not in packet:
-        return session.failure(packet)
+        return session.failure(packet) | blocked
     contract, selected = packet["interaction_contract"], packet.get("selected_todo")
     resumes = packet["effective_action"] == "successor_replan_required"
     # Work that an open gate does not cover is offered as a fallback.
@@ -116,6 +118,7 @@ def decision(packet: dict[str, Any]) -> Reply:
         "ask": _titles(packet.get("user_todo_summary"), "gate_open_items"),
         "repair": packet["effective_action"].endswith("_repair") or None,
         "needs the user": contract["user_channel"]["action_required"],
+        **blocked,
     }
 
 

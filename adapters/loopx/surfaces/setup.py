@@ -21,6 +21,7 @@ SUPPLIES = (
     *loopx.SEEDED_GOAL,
     "LoopX's Python children as forks of a warm process, in place of fresh interpreters",
     "the MCP server's binding to its goal and agent, and an App whose return pump does not run by itself",
+    "an empty page in place of the App's built front end",
 )
 
 NOT_QUALIFIED = {

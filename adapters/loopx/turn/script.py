@@ -17,7 +17,8 @@ LOG = "runs.log"
 ANSWERS = {"right": "4", "wrong": "5"}
 
 _HOST = r"""
-read -r request; key=${request#*'"turn_key":"'}; key=${key%%'"'*}
+request=; while read -r line || [ -n "$line" ]; do request=$request$line; done
+key=${request#*'"turn_key"'}; key=${key#*'"'}; key=${key%%'"'*}
 echo "host $2" >> "$1"
 [ "$4" = - ] || echo "$4" >> "$3"
 printf "$5" "$key"; exit "$6"
@@ -49,5 +50,5 @@ def validator(world: Path, turn: str, file: Path, kind: str) -> list[str] | None
     """`kind` is usual, stricter (it wants a decimal point), broken or missing."""
     if kind in ("missing", "broken"):
         return None if kind == "missing" else [str(world / "no-such-program")]
-    wanted = ANSWERS["right"] + ".0" * (kind == "stricter")
+    wanted = ANSWERS["right"] + (".0" if kind == "stricter" else "")
     return ["sh", "-c", _VALIDATOR, "validator", str(world / LOG), turn, str(file), wanted]

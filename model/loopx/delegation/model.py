@@ -17,6 +17,8 @@ from aftercrash.model.loopx.delegation.state import Operation, State, Task, show
 Outcomes = list[Outcome[State]]
 
 MOST_OPERATIONS = 4
+UNFINISHED_STOPS = ("requested", "acknowledged", "unknown")
+"""The phases of a stop that ask its caller to repeat it, or that can't tell what the worker did."""
 PAGE = 10
 """A look reads one page of operations, and the App's is the shortest."""
 
@@ -102,9 +104,11 @@ class Delegations(Shown[State]):
             return
         # A reworded task needs its owner to confirm its criterion again, which is left out.
         if state.instance or state.advice == "withdrawn":
-            yield from [Action("reword"), Action("recreate")] * (state.advice == "current")
+            if state.advice == "current":
+                yield from (Action("reword"), Action("recreate"))
             return
-        yield LOOK
+        if state.operations:
+            yield LOOK
         if number == 1:
             start = Action("start", op=1)
             yield from (start, start.but(host="wrong"), start.but(adopts=False), start.but(launches=False))
@@ -135,6 +139,9 @@ class Delegations(Shown[State]):
         if action.verb == "hire":
             return action
         number, known = action.get("op", 0), len(state.operations)
+        if action.verb == "look" and not known:
+            # The App lists operations only for a requester that has a binding, and the first start makes that.
+            return None
         if action.verb in ("start", "interrupt"):
             named = (*action.get("uses", ()), action.get("task", 0))
             return action if number <= min(known + 1, len(state.tasks)) and max(named) < number else None
@@ -146,15 +153,25 @@ class Delegations(Shown[State]):
             return action if (state.advice if action.verb == "reword" else state.instance) else None
         return action if state.tasks and max(number, action.get("into", 0)) <= known else None
 
+    def unsure(self, request: Action, reply: Any) -> bool:
+        """`ok` is about the command and not the work. "unavailable" is also said of what could not be checked."""
+        unchecked = "unavailable" in (reply.get("use"), *reply.get("adoptions", ()))
+        return not reply.get("ok") or unchecked or reply.get("phase") in UNFINISHED_STOPS
+
     # No document says what a worker does when its store fails, so it may give up. A crash is no such excuse.
 
-    def unsure(self, request: Action, reply: Any) -> bool:
-        return True
+    def fails_closed(self, state: State, request: Action, reply: Any) -> bool:
+        """A worker may end early, but the status that is then read must be the one that is stored."""
+        if reply.get("status") not in ("active", "rejected") or request["op"] > len(state.operations):
+            return False
+        return bool(state.operation(request["op"]).status == reply["status"])
 
     def abandoned(self, state: State, step: Action) -> list[State]:
         op = state.operation(step["op"])
-        ends = [op._replace(status="rejected", shaken="gave up")] * (op.status == "active")
-        return [state.put(end) for end in (op._replace(shaken="shaken"), *ends)]
+        ends = [op._replace(shaken="shaken")]
+        if op.status == "active":
+            ends.append(op._replace(status="rejected", shaken="gave up"))
+        return [state.put(end) for end in ends]
 
     def crashed(self, state: State, actor: str | None) -> State:
         for op in state.operations:

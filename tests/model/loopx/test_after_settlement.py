@@ -191,3 +191,37 @@ print(__import__("json").dumps([child.communicate("a")[0], child.returncode]))
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout
     assert json.loads(printed) == ["ab True\n", 3]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "verb", "reply", "unsure"),
+    [
+        (MONITOR, "beat", {"run": "monitor"}, False),
+        (MONITOR, "beat", {"run": None}, False),
+        (MONITOR, "beat", {"run": None, "blocked": True}, True),
+        (MONITOR, "beat", {"unknown": "local_authority_provider_open_failed"}, True),
+        (SUCCESSOR, "wake", {"ok": True, "woke": "next"}, False),
+        (SUCCESSOR, "wake", {"ok": True, "woke": None}, False),
+        (SUCCESSOR, "wake", {"ok": True, "woke": None, "blocked": True}, True),
+        (DELEGATION, "start", {"ok": True, "status": "accepted", "use": None, "adoptions": []}, False),
+        (DELEGATION, "start", {"ok": True, "status": "rejected", "use": None, "adoptions": []}, False),
+        (DELEGATION, "start", {"ok": False, "error": "no code"}, True),
+        (DELEGATION, "adopt", {"ok": True, "status": "accepted", "adoptions": ["current"]}, False),
+        (DELEGATION, "adopt", {"ok": True, "status": "accepted", "adoptions": ["unavailable"]}, True),
+        (DELEGATION, "stop", {"ok": True, "phase": "settled"}, False),
+        (DELEGATION, "stop", {"ok": True, "phase": "requested"}, True),
+    ],
+)
+def test_a_reply_under_a_fault_is_excused_only_if_it_says_nothing(scenario, verb, reply, unsure):
+    assert scenario.model.unsure(Action(verb, op=1), reply) == unsure
+
+
+def test_a_worker_that_gave_up_must_not_have_stored_an_acceptance():
+    model, start = DELEGATION.model, loopx_delegation.FIRST
+    hired = play(DELEGATION, "two tasks").state
+    oracle = Oracle(model)
+    oracle.change(lambda _: hired)
+    oracle.invoke(1, start)
+    reply = {"ok": True, "status": "rejected"}
+    assert oracle.end_early(1, lambda state: model.fails_closed(state, start, reply))
+    assert {state.operation(1).status for state in oracle.states()} == {"rejected"}

@@ -11,8 +11,16 @@ export function createEffectRuntimeHandlers(context) {
     ...loopxHandlers(context),
     ["aftercrash.clock", () => new Date().getTime() / 1000],
     ["aftercrash.seed", seed],
-    ["aftercrash.direct", async (options) => (await import("./direct.mjs")).call(options)],
+    ["aftercrash.direct", direct],
   ]);
+}
+
+// A function that direct.mjs imports may be gone, which is no failure of a request.
+function direct(options) {
+  return import("./direct.mjs").then(
+    (module) => module.call(options),
+    (error) => ({ not_loaded: String(error) }),
+  );
 }
 
 const sha256 = (text) => createHash("sha256").update(text).digest("hex");
