@@ -1,8 +1,11 @@
 """The commands and their options. Each command imports its own code, so that `--help` stays quick."""
 
+import argparse
+import sys
+from contextlib import AbstractContextManager, nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -11,6 +14,9 @@ from aftercrash.api.scenario import BACKENDS, FAULTS, PROFILES
 from aftercrash.errors import HarnessError
 from aftercrash.project import catalog, settings
 from aftercrash.run import options
+
+if TYPE_CHECKING:
+    from aftercrash.report.files import Output
 
 app = typer.Typer(
     help="Checks that a system recovers as its contract says, at every durable write.",
@@ -60,9 +66,7 @@ Postgres = Annotated[
     str | None, Option("--postgres", metavar="DSN|docker", help="Default: a private server.")
 ]
 Image = Annotated[str | None, Option("--postgres-image", help="The image for --postgres docker.")]
-Out = Annotated[
-    Path | None, Option("--out", metavar="DIR", file_okay=False, help="Gets the report and counterexamples/.")
-]
+Out = Annotated[Path | None, Option("--out", metavar="DIR", help="Gets the report and counterexamples/.")]
 
 
 @app.command()
@@ -87,12 +91,13 @@ def run(
     from aftercrash.commands.run import run
     from aftercrash.run import jobs
 
-    project = settings.load()
-    wanted = options.search(project, profile, search, faults, seed, budget, shard)
-    sources = catalog.select(scenarios or [], project)
-    with options.machine(postgres, postgres_image, out) as dsn:
-        selection = jobs.select(scenarios or [], _names(backend), target, wanted, dsn, project)
-        report = run(selection, project, options.workers(workers), fail_fast, out)
+    with _output(out, postgres, postgres_image).reporting() as output:
+        project = settings.load()
+        wanted = options.search(project, profile, search, faults, seed, budget, shard)
+        sources = catalog.select(scenarios or [], project)
+        with options.machine(postgres, postgres_image) as dsn:
+            selection = jobs.select(scenarios or [], _names(backend), target, wanted, dsn, project)
+            report = run(selection, project, options.workers(workers), fail_fast, output)
     if not scenarios and not sources[0].file:
         others = [each.name for each in catalog.bundled() if each not in sources]
         print(f"also bundled, and run when named: {', '.join(others)}")
@@ -116,12 +121,13 @@ def replay(
     """Run saved traces from an empty store. Exit 1 if one fails."""
     from aftercrash.commands.replay import replay_files
 
-    with options.machine(postgres, postgres_image, out) as dsn:
-        report = replay_files(files, settings.load(), scenario, target, _name(backend), dsn, keep, out)
+    output = _output(out, postgres, postgres_image)
+    with _reporting_if_asked(output), options.machine(postgres, postgres_image) as dsn:
+        report = replay_files(files, settings.load(), scenario, target, _name(backend), dsn, keep, output)
     if export:
         from aftercrash.commands.export import export_findings
 
-        export_findings(files, report, out)
+        export_findings(files, report, output)
     return report.exit_code()
 
 
@@ -154,16 +160,17 @@ def compare(
     from aftercrash.commands.compare import compare, read_accepted
     from aftercrash.run import jobs
 
-    if not (base and head):
-        raise HarnessError("--base and --head must each name a target, and one is empty")
-    project = settings.load()
-    wanted = options.search(project, profile, search, faults, seed, budget, shard)
-    accepted = read_accepted(accept, project)
-    with options.machine(postgres, postgres_image, out) as dsn:
-        heads = jobs.select(scenarios or [], _names(backend), head, wanted, dsn, project)
-        report = compare(
-            heads, base, bool(backend), accepted, project, options.workers(workers), fail_fast, out
-        )
+    with _output(out, postgres, postgres_image).reporting() as output:
+        if not (base and head):
+            raise HarnessError("--base and --head must each name a target, and one is empty")
+        project = settings.load()
+        wanted = options.search(project, profile, search, faults, seed, budget, shard)
+        accepted = read_accepted(accept, project)
+        with options.machine(postgres, postgres_image) as dsn:
+            heads = jobs.select(scenarios or [], _names(backend), head, wanted, dsn, project)
+            report = compare(
+                heads, base, bool(backend), accepted, project, options.workers(workers), fail_fast, output
+            )
     return report.exit_code(strict)
 
 
@@ -200,8 +207,9 @@ def shrink(
     """Make a failing trace minimal."""
     from aftercrash.commands.shrink import shrink
 
-    with options.machine(postgres, postgres_image, out) as dsn:
-        return shrink(file, settings.load(), scenario, target, _name(backend), dsn, budget, out)
+    output = _output(out, postgres, postgres_image)
+    with options.machine(postgres, postgres_image) as dsn:
+        return shrink(file, settings.load(), scenario, target, _name(backend), dsn, budget, output)
 
 
 @app.command()
@@ -240,11 +248,13 @@ def mutants(
     from aftercrash.commands.mutants import mutants
     from aftercrash.run import jobs
 
-    project = settings.load()
-    wanted = options.search(project, profile, search, seed=seed, budget=budget)
-    with options.machine(postgres, postgres_image, out) as dsn:
-        selection = jobs.select(scenarios or [], _names(backend), target, wanted, dsn, project)
-        return mutants(selection, project, options.workers(workers), only or [], out).exit_code()
+    output = _output(out, postgres, postgres_image)
+    with _reporting_if_asked(output):
+        project = settings.load()
+        wanted = options.search(project, profile, search, seed=seed, budget=budget)
+        with options.machine(postgres, postgres_image) as dsn:
+            selection = jobs.select(scenarios or [], _names(backend), target, wanted, dsn, project)
+            return mutants(selection, project, options.workers(workers), only or [], output).exit_code()
 
 
 @app.command()
@@ -294,6 +304,18 @@ def doctor() -> int:
     return doctor()
 
 
+def _output(out: Path | None, postgres: str | None = None, image: str | None = None) -> "Output":
+    from aftercrash.report.command import server_options
+    from aftercrash.report.files import Output
+
+    return Output(out, server_options(postgres, image))
+
+
+def _reporting_if_asked(output: "Output") -> AbstractContextManager[object]:
+    """For commands that leave the report in the default folder alone."""
+    return output.reporting() if output.asked else nullcontext()
+
+
 def _name(backend: Backend | None) -> str | None:
     return str(backend) if backend else None
 
@@ -307,4 +329,19 @@ def dispatch() -> int:
         code: int = typer.main.get_command(app).main(standalone_mode=False)
     except typer.Abort:
         raise KeyboardInterrupt from None
+    except typer.TyperException as error:
+        _report_misuse(sys.argv[1:], str(error))
+        raise
     return code
+
+
+def _report_misuse(words: list[str], reason: str) -> None:
+    """A command line that does not parse must not leave the last run's pass in its folder either."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--out", type=Path)
+    with suppress(argparse.ArgumentError):
+        out = parser.parse_known_args(words)[0].out
+        if words[:1] in (["run"], ["compare"]) or (out and words[0] in ("replay", "mutants", "merge")):
+            output = _output(out)
+            output.begin()
+            output.save_error(reason)

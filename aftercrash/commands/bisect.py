@@ -58,7 +58,7 @@ def bisect(
         def is_bad(revision: Revision) -> bool | None:
             has, why = _try(worker, bad_job, revision.spec, suspect)
             word = "skipped" if has is None else "bad" if has else "good"
-            draw([f"  {word:8} {revision.name}" + f": {why}" * bool(why)])
+            draw([f"  {word:8} {revision.name}: {why}" if why else f"  {word:8} {revision.name}"])
             return has
 
         if (has := is_bad(revisions[0 if rising else -1])) is None:
@@ -120,9 +120,9 @@ def _commits(good: str, bad: str) -> tuple[list[Revision], bool] | None:
             between = git.git(new.repository, "rev-list", "--first-parent", "--reverse", new.id, f"^{old.id}")
             if between or new.folder:
                 revisions = [new.revision(each) for each in (old.id, *between.split())]
-                return revisions + [Revision(new.folder, "the uncommitted changes")] * bool(
-                    new.folder
-                ), rising
+                if new.folder:
+                    revisions.append(Revision(new.folder, "the uncommitted changes"))
+                return revisions, rising
     raise HarnessError("one of --good and --bad must be an ancestor of the other")
 
 

@@ -10,14 +10,13 @@ from pathlib import Path
 from packaging.version import Version
 
 from aftercrash import targets
-from aftercrash.commands.run import DEFAULT_OUT
 from aftercrash.compare import behaviour, contrast
 from aftercrash.errors import HarnessError
 from aftercrash.execute.job import Job, Search
 from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
 from aftercrash.report import comparison, lines
-from aftercrash.report.files import failure_name, save_findings, save_report
+from aftercrash.report.files import Output, failure_name
 from aftercrash.report.terminal import draw, status
 from aftercrash.run import jobs
 from aftercrash.run.engine import Run, progress
@@ -76,7 +75,7 @@ def compare(
     settings: Settings,
     workers: int,
     fail_fast: bool,
-    out: Path | None,
+    out: Output,
 ) -> Report:
     """`selection` holds head's jobs. `by_name` says that their backends were asked for."""
     bases = {
@@ -107,8 +106,7 @@ def compare(
     if all((job.search.faults, job.search.kinds) == (None, Search.kinds) for job in selection.jobs):
         report.stale = _stale(accepted, report.results, settings)
     report.decide()
-    if out or any(finding.file for result in report.results for finding in result.findings):
-        save_report(out or DEFAULT_OUT, report)
+    out.save_report(report)
     # One shard meets only some of the changes, so it is `merge` that says which are stale.
     whole = all(result.shard == (1, 1) for result in report.results)
     draw(lines.summary_lines(report if whole else report.model_copy(update={"stale": []})))
@@ -159,9 +157,9 @@ def _stage(run: Run) -> str:
     return "reducing" if run.units_done == run.units else f"{run.units_done} of {run.units} units"
 
 
-def _show(result: Result, out: Path | None) -> None:
+def _show(result: Result, out: Output) -> None:
     news = [each for each in result.findings if comparison.label(each) in ("introduced", "undetermined")]
-    if out or news:
-        save_findings(out or DEFAULT_OUT, result)
+    if out.asked or news:
+        out.save_findings(result)
     for finding in news:
-        draw([*lines.finding_lines(result, finding, out or DEFAULT_OUT), ""])
+        draw([*lines.finding_lines(result, finding, out.command_for(result, finding)), ""])

@@ -2,35 +2,86 @@
 
 from __future__ import annotations
 
+import codecs
+import os
+import re
 import shlex
 import shutil
+import tomllib
+from collections.abc import MutableMapping
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import InlineTable
 
 from aftercrash.errors import HarnessError
 from aftercrash.project import settings
 
 TEMPLATE = Path(__file__).parent.with_name("template")
-SUITE = "recovery"
-TABLE = f'[tool.aftercrash]\nscenarios = ["{SUITE}/suite.py"]\n'
+FOLDER = "recovery"
+SUITE = f"{FOLDER}/suite.py"
 
 
 def init(folder: Path) -> int:
-    suite, project = folder / SUITE, folder / "pyproject.toml"
-    if suite.exists():
-        raise HarnessError(f"{suite} exists already, and init replaces nothing; name another folder")
+    example, project = folder / FOLDER, folder / "pyproject.toml"
+    if os.path.lexists(example):
+        raise HarnessError(f"{example} exists already, and init replaces nothing; name another folder")
+    old = b""
     if project.exists():
         settings.load(folder)
+        old = project.read_bytes()
+    new = with_suite(old)
+    if new is None:
+        raise HarnessError(
+            f"{project} can't be edited safely; give it a table [tool.aftercrash], and try again"
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    if new != old:
+        project.write_bytes(new)
+        print(f"added {SUITE} to the scenarios in {project}")
     shutil.copytree(
-        TEMPLATE, suite, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile
+        TEMPLATE, example, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile
     )
-    print("\n".join(f"wrote {file}" for file in sorted(suite.iterdir())))
-    old = project.read_bytes() if project.exists() else b""
-    if b"[tool.aftercrash]" in old:
-        print(f'add "{SUITE}/suite.py" to `scenarios` in [tool.aftercrash] of {project}')
-    else:
-        with project.open("a", encoding="utf-8", newline="\r\n" if b"\r\n" in old else "\n") as file:
-            file.write("\n" * bool(old) + TABLE)
-        print(f"wrote [tool.aftercrash] in {project}")
-    there = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    print("\n".join(f"wrote {file}" for file in sorted(example.iterdir())))
+    there = "" if folder.resolve() == Path.cwd() else f"cd -- {shlex.quote(str(folder))} && "
     print(f"\nThe example queue has one bug. To find it:  {there}aftercrash run")
     return 0
+
+
+def with_suite(old: bytes) -> bytes | None:
+    """A pyproject.toml with the example among its scenarios, or None if the edit would change anything else."""
+    text = old.decode("utf-8-sig")
+    wanted = tomllib.loads(text)
+    scenarios = wanted.setdefault("tool", {}).setdefault("aftercrash", {}).setdefault("scenarios", [])
+    if SUITE in scenarios:
+        return old
+    scenarios.append(SUITE)
+    with suppress(TOMLKitError, tomllib.TOMLDecodeError):
+        document = tomlkit.parse(text)
+        _add(document, ["tool", "aftercrash", "scenarios"])
+        new = tomlkit.dumps(document)
+        if "\r\n" in text:
+            new = re.sub(r"\r?\n", "\r\n", new)
+        if tomllib.loads(new) == wanted:
+            mark = codecs.BOM_UTF8 if old.startswith(codecs.BOM_UTF8) else b""
+            return mark + new.encode()
+    return None
+
+
+def _add(table: MutableMapping[str, Any], keys: list[str], inline: bool = False) -> None:
+    """Add the suite to the list at these keys, and make whatever is missing on the way there."""
+    key, *rest = keys
+    if not rest:
+        if key in table:
+            table[key].append(SUITE)
+        else:
+            table[key] = [SUITE]
+    elif key in table:
+        _add(table[key], rest, inline or isinstance(table[key], InlineTable))
+    else:
+        inner = tomlkit.inline_table() if inline else tomlkit.table(is_super_table=len(rest) > 1)
+        _add(inner, rest, inline)
+        table[key] = inner

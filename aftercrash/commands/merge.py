@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
@@ -11,9 +12,10 @@ from pydantic import ValidationError
 
 from aftercrash.errors import HarnessError
 from aftercrash.report import comparison, lines
-from aftercrash.report.files import save_findings, save_report
+from aftercrash.report.files import REPORT, Output, reports_in
+from aftercrash.report.folder import alternatives
 from aftercrash.report.terminal import draw
-from aftercrash.run.schema import Finding, PointCount, Report, Result
+from aftercrash.run.schema import Finding, Origin, PointCount, Report, Result
 from aftercrash.traces.counterexample import first_problem
 
 T = TypeVar("T")
@@ -22,24 +24,36 @@ COUNTED = ("faults_fired", "faults_unfired", "unmet_assumptions")
 MOST_NAMED = 10
 
 
-def merge_folders(paths: Sequence[Path], out: Path) -> Report:
-    files = [
-        file for path in paths for file in (sorted(path.rglob("report.json")) if path.is_dir() else [path])
-    ]
-    files = list(dict.fromkeys(map(Path.resolve, files)))
-    if not files:
-        raise HarnessError(f"there is no report.json to merge in {', '.join(map(str, paths))}")
-    if out.resolve() / "report.json" in files:
-        raise HarnessError(f"{out}/report.json is among the reports to merge; give --out another folder")
-    report = merge([_read(file) for file in files])
-    for result in report.results:
-        save_findings(out, result)
-        for finding in result.findings:
-            if finding.change != "unchanged":
-                draw([*lines.finding_lines(result, finding, out), ""])
-    save_report(out, report)
+def merge_folders(paths: Sequence[Path], folder: Path) -> Report:
+    files = list(dict.fromkeys(file.resolve() for path in paths for file in _report_files(path)))
+    if set(files) & {file.resolve() for file in reports_in(folder)}:
+        raise HarnessError(f"{folder / REPORT} is among the reports to merge; give --out another folder")
+    with Output(folder).reporting() as out:
+        if not files:
+            raise HarnessError(f"there is no {REPORT} to merge in {', '.join(map(str, paths))}")
+        report = merge([_read(file) for file in files])
+        for result in report.results:
+            out.save_findings(result)
+            for finding in result.findings:
+                if finding.change != "unchanged":
+                    draw([*lines.finding_lines(result, finding, out.command_for(result, finding)), ""])
+        out.save_report(report)
     draw(lines.summary_lines(report))
     return report
+
+
+def _report_files(path: Path) -> list[Path]:
+    """Where report.json was taken, a run wrote its report beside it. The latest one speaks for the folder."""
+    if path.is_dir():
+        found = [*path.rglob(REPORT), *path.rglob(alternatives(REPORT))]
+        return [file for home in sorted({each.parent for each in found}) for file in _latest(home)]
+    return _latest(path.parent) if path.name == REPORT else [path]
+
+
+def _latest(folder: Path) -> list[Path]:
+    reports = reports_in(folder)
+    last = max((report.serial for report in reports.values()), default=0)
+    return [file for file, report in reports.items() if report.serial == last] or [folder / REPORT]
 
 
 def merge(reports: Sequence[Report]) -> Report:
@@ -50,6 +64,8 @@ def merge(reports: Sequence[Report]) -> Report:
     for report in reports:
         merged.not_qualified |= report.not_qualified
         merged.mutants += report.mutants
+        merged.errors += report.errors
+        merged.shortfalls += report.shortfalls
         for scenario, names in report.unexercised.items():
             merged.unexercised[scenario] = [
                 each for each in merged.unexercised.get(scenario, names) if each in names
@@ -71,7 +87,7 @@ def merge(reports: Sequence[Report]) -> Report:
 def _run_of(result: Result) -> Hashable:
     """Shards belong together only if all of this is the same, since it decides their units."""
     base = result.comparison and _run_of(result.comparison.base)
-    options = (result.profile, result.seed, result.shard[1], result.plan, *result.search)
+    options = (result.profile, result.seed, result.shard[1], result.plan, result.code, *result.search)
     return result.scenario, result.backend, result.target.version, result.target.digest, options, base
 
 
@@ -85,7 +101,7 @@ def _joined(shards: list[Result]) -> Result:
         )
     if count == 1:
         return whole
-    whole.shard, whole.plan, whole.digests = (1, 1), "", {}
+    whole.shard, whole.plan, whole.code, whole.digests = (1, 1), "", "", {}
     _add_counts(whole, shards)
     whole.errors = _once(error for each in shards for error in each.errors)
     whole.shortfalls = _once(note for each in shards for note in each.shortfalls)
@@ -93,7 +109,7 @@ def _joined(shards: list[Result]) -> Result:
         number for number in range(1, min(count, len(shards) + MOST_NAMED) + 1) if number not in numbers
     ]
     whole.shortfalls += [
-        f"shard {number}/{count} is missing, or ran another target, suite or options" for number in missing
+        f"shard {number}/{count} is missing, or ran other code or options" for number in missing
     ]
     for depth in whole.exhaustive:
         depth.complete = (
@@ -146,8 +162,7 @@ def _add_counts(whole: Result, shards: list[Result]) -> None:
 
 
 def _identity(finding: Finding) -> Hashable:
-    failure = finding.counterexample.failure
-    name = finding.recorded_as or (failure and (failure.property, failure.action, failure.wrong))
+    name = finding.recorded_as or finding.counterexample.failure
     return name, finding.change, bool(finding.reproduced[0])
 
 
@@ -173,6 +188,20 @@ def _read(file: Path) -> Report:
         raise HarnessError(f"can't read {file}: {error.strerror}") from None
     except ValidationError as error:
         raise HarnessError(f"{file} is not a report of this release: {first_problem(error)}") from None
-    if not (report.results or report.mutants or report.not_qualified):
+    if not (report.results or report.mutants or report.not_qualified or report.errors or report.shortfalls):
         raise HarnessError(f"{file} holds no result")
+    report.errors = [f"{file}: {error}" for error in report.errors]
+    report.shortfalls = [f"{file}: {note}" for note in report.shortfalls]
+    for result in report.results:
+        _bring_here(result.origin)
+        if result.comparison:
+            _bring_here(result.comparison.base.origin)
     return report
+
+
+def _bring_here(origin: Origin) -> None:
+    """A report from another machine names the checkout there. The working folder stands for it here."""
+    there = origin.folder
+    for name, path in origin:
+        if path and not os.path.exists(path):
+            setattr(origin, name, os.path.abspath(os.path.relpath(path, there)))

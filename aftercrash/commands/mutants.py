@@ -6,9 +6,8 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 from aftercrash import targets
 from aftercrash.api.scenario import PROFILES, Mutant
@@ -18,7 +17,7 @@ from aftercrash.execute.job import Job
 from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
 from aftercrash.report import lines, text
-from aftercrash.report.files import save_report, save_trace
+from aftercrash.report.files import Output
 from aftercrash.report.terminal import draw, status
 from aftercrash.run import jobs
 from aftercrash.run.engine import MOST_FINDINGS, Run, progress
@@ -64,8 +63,11 @@ class Hunt:
                     mutated = replace(
                         job, installed=installed, search=replace(search, profile=planted.profile)
                     )
-                    with suppress(*[Unavailable] * (planted.profile != search.profile)):
+                    try:
                         self._search(job, mutated, planted)
+                    except Unavailable:
+                        if planted.profile == search.profile:
+                            raise
                     if planted.finding:
                         break
             except (HarnessError, Unavailable) as error:
@@ -116,7 +118,7 @@ class Hunt:
 
 
 def mutants(
-    selection: jobs.Selection, settings: Settings, workers: int, only: Sequence[str], out: Path | None
+    selection: jobs.Selection, settings: Settings, workers: int, only: Sequence[str], out: Output
 ) -> Report:
     report = Report(not_qualified=selection.not_qualified)
     chosen = list(_choose(selection, only, report))
@@ -129,17 +131,16 @@ def mutants(
             update(f"[{number}/{len(chosen)}] {mutant.name}")
             report.mutants.append(planted := hunt.plant(job, mutant))
             draw(_lines(planted, whole=bool(only)))
-            if out and (finding := planted.finding):
+            if out.asked and (finding := planted.finding):
                 name = f"mutant-{counterexample.slug(mutant.name)}"
-                finding.file = save_trace(out, finding.counterexample, name)
+                finding.file = out.save_trace(finding.counterexample, name, about=mutant.name)
     for job in {job.source: job for job in selection.jobs}.values() if not only else ():
         if names := _unexercised(job, report.mutants, settings):
             report.unexercised[job.source.name] = names
     for job, reason in selection.refused:
         report.results.append(blank_result(job).model_copy(update={"shortfalls": [reason]}))
     report.decide()
-    if out:
-        save_report(out, report)
+    out.save_report(report)
     draw(["", *lines.summary_lines(report)])
     return report
 
@@ -181,7 +182,7 @@ def _unexercised(job: Job, planted: Sequence[Planted], settings: Settings) -> li
 def _lines(planted: Planted, whole: bool) -> Iterator[str]:
     yield lines.mutant_line(planted)
     if finding := planted.finding:
-        declared = f" (declared: {planted.breaks})" * (planted.breaks != finding.property)
+        declared = "" if planted.breaks == finding.property else f" (declared: {planted.breaks})"
         yield f"  {finding.property}{declared} · {finding.steps} steps · {planted.profile}"
         if whole:
             yield from text.timeline(finding.timeline, finding.expected, finding.got)

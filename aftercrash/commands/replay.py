@@ -17,7 +17,7 @@ from aftercrash.oracle.space import vet_trace
 from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
 from aftercrash.report import text
-from aftercrash.report.files import save_report, save_trace
+from aftercrash.report.files import Output
 from aftercrash.report.terminal import draw
 from aftercrash.run import jobs
 from aftercrash.run.schema import Line, Report, Result
@@ -40,7 +40,9 @@ def job_for(
     source = next((each for each in sources if each.name == saved.scenario), sources[0])
     installed = targets.install(catalog.load(source).adapter.target, spec, say)
     timed = any(step.do == "clock" and "deadline" in step.args for step in saved.steps)
-    return Job(source, backend or saved.backend, installed, Search(faults=("lease-expiry",) * timed), dsn)
+    return Job(
+        source, backend or saved.backend, installed, Search(faults=("lease-expiry",) if timed else ()), dsn
+    )
 
 
 def judge(bench: Bench, saved: Counterexample) -> tuple[Result, list[Line]]:
@@ -84,7 +86,7 @@ def replay_files(
     backend: str | None,
     dsn: str | None,
     keep: bool,
-    out: Path | None,
+    out: Output,
 ) -> Report:
     report, traces = Report(), [counterexample.read(file) for file in files]
     with Worker() as worker:
@@ -93,8 +95,9 @@ def replay_files(
             result, lines = replayed(worker, job, saved)
             report.results.append(result)
             for finding in result.findings:
-                finding.file = save_trace(out, finding.counterexample) if out else ""
-                draw(text.finding_lines(result, finding, ()))
+                if out.asked:
+                    out.save_finding(result, finding)
+                draw(text.finding_lines(result, finding, ""))
             if not result.findings:
                 draw([f"{result.verdict.upper()}  {text.subject(result)}", *text.timeline(lines)])
                 draw(f"  {note}" for note in (*result.errors, *result.gaps()))
@@ -103,18 +106,20 @@ def replay_files(
                 hint = f"; it is recorded for --target {job.installed.name}=={others[-1]}" if others else ""
                 draw([f"{file} does not fail here{hint}"])
             if keep and worker.bench:
-                draw([f"the store is kept in {_keep(worker.bench, out, file.stem)}"])
+                try:
+                    draw([f"the store is kept in {_keep(worker.bench, out, file.stem)}"])
+                except OSError as error:
+                    draw([f"could not keep the store: {error}"])
             draw([""])
     report.decide()
-    if out:
-        save_report(out, report)
+    out.save_report(report)
     return report
 
 
-def _keep(bench: Bench, out: Path | None, name: str) -> Path:
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
-    kept = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=out))
+def _keep(bench: Bench, out: Output, name: str) -> Path:
+    if out.asked:
+        out.path.mkdir(parents=True, exist_ok=True)
+    kept = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=out.path if out.asked else None))
     shutil.copytree(bench.sandbox.data, kept, symlinks=True, dirs_exist_ok=True)
     if database := bench.sandbox.database:
         rows = "".join(f"{table}\n{content}\n\n" for table, content in database.rows().tables)

@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 from aftercrash.commands.replay import job_for
-from aftercrash.commands.run import DEFAULT_OUT, replay_command
 from aftercrash.compare.contrast import sighting_of
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.bench import Bench
@@ -17,7 +16,7 @@ from aftercrash.findings.confirm import REPEATS, repeated, smallest
 from aftercrash.oracle.space import vet_trace
 from aftercrash.project.settings import Settings
 from aftercrash.report import text
-from aftercrash.report.files import save_trace
+from aftercrash.report.files import Output
 from aftercrash.report.terminal import draw, status
 from aftercrash.run.jobs import unsupported
 from aftercrash.run.schema import Finding
@@ -35,9 +34,9 @@ def shrink(
     backend: str | None,
     dsn: str | None,
     budget: float | None,
-    out: Path | None,
+    out: Output,
 ) -> int:
-    saved, out = counterexample.read(file), out or DEFAULT_OUT
+    saved = counterexample.read(file)
     job = job_for(saved, settings, scenario, spec, backend, dsn)
     if reason := unsupported(job):
         raise Unavailable(reason)
@@ -47,8 +46,8 @@ def shrink(
     new["bad"] = saved.bad or finding.counterexample.bad
     same = saved.is_about(sighting_of(finding).failure)
     shrunk = saved.model_copy(update=new) if same else finding.counterexample
-    written = out / save_trace(out, shrunk, f"{file.stem}-shrunk")
-    draw(text.finding_lines(blank_result(job), finding, replay_command(job, written, settings)))
+    result, finding.file = blank_result(job), out.save_trace(shrunk, f"{file.stem}-shrunk")
+    draw(text.finding_lines(result, finding, out.command_for(result, finding)))
     if not finding.minimal:
         draw(["INCONCLUSIVE  the reduction was cut off; this is its best so far, and may not be minimal"])
     return 0 if finding.minimal and finding.reproduced[0] else 3

@@ -17,7 +17,6 @@ from aftercrash.execute.job import Job
 from aftercrash.project import catalog, settings
 from aftercrash.project.settings import Settings
 from aftercrash.report import lines, text
-from aftercrash.report.files import trace_file
 from aftercrash.run import jobs, options
 from aftercrash.run.engine import Run, progress
 from aftercrash.run.schema import Report, Result
@@ -81,8 +80,8 @@ class ScenarioTest(Test):
         shown = []
         for finding in result.findings:
             if not finding.known:
-                finding.file = trace_file(finding.counterexample)
-            shown += [*lines.finding_lines(result, finding, self.shared.out), ""]
+                self.shared.out.save_finding(result, finding)
+            shown += [*lines.finding_lines(result, finding, self.shared.out.command_for(result, finding)), ""]
         # A shard with no unit is no failure: coverage is judged once the shards are merged.
         idle = result.shard != (1, 1) and not (run.units or result.errors or result.shortfalls)
         if result.verdict not in ("pass", "known") and not idle:

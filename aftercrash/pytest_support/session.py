@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Generator
 from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import pytest
 
 from aftercrash.commands.merge import merge
-from aftercrash.commands.run import DEFAULT_OUT
 from aftercrash.plugin import PART
 from aftercrash.pytest_support.items import Test
 from aftercrash.report import lines, text
-from aftercrash.report.files import save_findings, save_report
+from aftercrash.report.command import server_options
+from aftercrash.report.files import Output
 from aftercrash.run import options
 from aftercrash.run.schema import Report
 from aftercrash.run.workers import Worker
@@ -26,7 +25,10 @@ KNOWN, AGAIN = "aftercrash_known", "aftercrash_again"
 class Session:
     def __init__(self, config: pytest.Config) -> None:
         self.config, self.is_worker = config, hasattr(config, "workerinput")
-        self.out = Path(self.option("out") or DEFAULT_OUT)
+        self._notes: list[str] = []
+        asked = config.invocation_params.dir / self.option("out") if self.option("out") else None
+        self.out = Output(asked, server_options(self.option("postgres"), None), self._notes.extend)
+        self._begin = cache(self.out.begin)
         self._held = ExitStack()
         config.add_cleanup(self._held.close)
         self.dsn = cache(lambda: self._held.enter_context(options.machine(self.option("postgres"), None)))
@@ -75,7 +77,13 @@ class Session:
             report.outcome = "rerun"
             setattr(report, AGAIN, True)
 
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed and not self.is_worker:
+            self._begin()
+
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if hasattr(report, PART) and not self.is_worker:
+            self._begin()
         if (part := getattr(report, PART, "")) and not self.is_worker:
             # By name, since two files may import the same tests.
             self._parts[report.nodeid.rpartition("::")[2]] = Report.model_validate_json(part)
@@ -91,14 +99,13 @@ class Session:
         return (yield)
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if shown := [*self._known, *self._summary]:
+        if shown := [*self._known, *self._notes, *self._summary]:
             terminalreporter.section("aftercrash")
             terminalreporter.line(text.printable("\n".join(shown)))
 
     def _conclude(self, report: Report) -> None:
         if self.option("out") or any(not each.known for result in report.results for each in result.findings):
-            out = self.config.invocation_params.dir / self.out
             for result in report.results:
-                save_findings(out, result)
-            save_report(out, report)
+                self.out.save_findings(result)
+        self.out.save_report(report)
         self._summary = list(lines.summary_lines(report))

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from aftercrash.report.text import fired, one_line
+from aftercrash.report.text import fired, not_tried, one_line
 from aftercrash.run.schema import Change, Finding, Report, Result, TargetInfo, Verdict, worst
 
 QUIET = ("known", "unchanged", "accepted", "fixed")
@@ -90,7 +90,7 @@ def outcome(result: Result) -> str:
     found = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
     if set(+counts) <= {"unchanged"}:
         none = "no differences" if result.standing() in ("pass", "known") else "not wholly compared"
-        found = f"{none}{', ' * bool(found)}{found}"
+        found = f"{none}, {found}" if found else none
     return f"{found} · {result.comparison.steps_compared:,} replies and readbacks compared"
 
 
@@ -110,10 +110,12 @@ def comparison_lines(result: Result) -> Iterator[str]:
         if side.traces:
             yield (
                 f"  {name}: {side.traces:,} traces, {side.crash_states:,} crash states "
-                f"in {side.search_seconds:.1f} s{', cut short' * side.budget_cut}"
+                f"in {side.search_seconds:.1f} s{', cut short' if side.budget_cut else ''}"
             )
     if result.traces:
         yield f"  faults fired on head: {fired(result) or 'none'} · {result.profile}, seed {result.seed}"
+    if untried := not_tried(result):
+        yield f"  {untried}"
     for finding in sorted((*result.findings, *fixed(result)), key=lambda each: label(each) in QUIET):
         note = (
             finding.accepted

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shlex
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -57,7 +56,6 @@ def render(report: Report) -> str:
         map_of=_map,
         pairs=lambda reasons: [f"{what}: {why}" for what, why in reasons.items()],
         lanes_of=lambda finding: sorted({line.actor for line in finding.timeline if line.actor}) or [""],
-        command_of=lambda result, finding: shlex.join(lines.replay_command(result, finding)),
         comparison=comparison,
         lines=lines,
         text=text,

@@ -17,9 +17,11 @@ def render(report: Report) -> str:
     root = Element("testsuites", name="aftercrash")
     suite = SubElement(root, "testsuite", name="aftercrash")
     for result in report.results:
-        shard = " shard {}/{}".format(*result.shard) * (result.shard != (1, 1))
+        shard = "" if result.shard == (1, 1) else " shard {}/{}".format(*result.shard)
         case = _case(suite, result.scenario, result.backend + shard, result.search_seconds)
-        details = [line for each in result.findings for line in (*lines.finding_lines(result, each), "")]
+        details = [
+            line for each in result.findings for line in (*lines.saved_finding_lines(result, each), "")
+        ]
         details += [*lines.result_lines(result), *text.limit_lines(result)]
         _outcome(case, result.standing(), _headline(result), details)
     for planted in report.mutants:
@@ -28,11 +30,16 @@ def render(report: Report) -> str:
         _outcome(case, planted.verdict(), planted.outcome, [lines.mutant_line(planted), said])
     for what, why in report.not_qualified.items():
         SubElement(_case(suite, "not qualified", what, 0), "skipped", message=_legal(why))
-    if not (report.results or report.mutants):
+    if notes := [*report.errors, *report.shortfalls]:
+        verdict: Verdict = "error" if report.errors else "inconclusive"
+        _outcome(_case(suite, "aftercrash", "run", 0), verdict, notes[0].partition("\n")[0], notes)
+    elif not (report.results or report.mutants):
         _outcome(_case(suite, "aftercrash", "run", 0), report.verdict, "nothing was run", [])
-    for name, tag in (("tests", "."), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+    for name, tag in (("tests", "."), ("failures", "failure"), ("errors", "error")):
         for element in (root, suite):
             element.set(name, str(len(suite.findall(f"testcase/{tag}"))))
+    # Jenkins's schema allows this count on a suite only.
+    suite.set("skipped", str(len(suite.findall("testcase/skipped"))))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 

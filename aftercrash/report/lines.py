@@ -4,26 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
 from aftercrash.report import comparison, text
 from aftercrash.run.schema import Finding, Planted, Report, Result
 
 
-def replay_command(result: Result, finding: Finding, folder: Path = Path()) -> list[str]:
-    """The command that repeats a finding that was saved in `folder`."""
-    target = ["--target", result.target.spec] if result.target.spec else []
-    return ["aftercrash", "replay", str(folder / finding.file), *target] if finding.file else []
-
-
-def finding_lines(result: Result, finding: Finding, folder: Path = Path()) -> Iterator[str]:
-    _, *body = text.finding_lines(result, finding, replay_command(result, finding, folder))
+def finding_lines(result: Result, finding: Finding, command: str = "") -> Iterator[str]:
+    _, *body = text.finding_lines(result, finding, command)
     yield f"{comparison.label(finding).upper()}  {text.subject(result)}"
     yield from body
     if finding.other_side:
         yield f"on the other side: {finding.other_side}"
     if finding.change == "introduced" and not finding.accepted:
         yield f"id: {finding.id}"
+
+
+def saved_finding_lines(result: Result, finding: Finding) -> Iterator[str]:
+    """A finding as the files of a report show it."""
+    yield from finding_lines(result, finding)
+    if finding.command:
+        yield "To repeat it, from the folder that holds this report:"
+        yield finding.command
 
 
 def result_lines(result: Result) -> Iterator[str]:
@@ -57,4 +58,6 @@ def summary_lines(report: Report) -> Iterator[str]:
         yield from (f"  {name}" for name in names)
     yield from (f"stale: the accepted change {name} was not met" for name in report.stale)
     yield from (f"not qualified: {what}: {why}" for what, why in report.not_qualified.items())
+    yield from (f"error: {error}" for error in report.errors)
+    yield from (f"not covered: {note}" for note in report.shortfalls)
     yield report.verdict.upper()

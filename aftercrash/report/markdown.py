@@ -60,14 +60,20 @@ def render(report: Report) -> str:
 
 def _parts(report: Report) -> Iterator[str]:
     yield f"## {MARKS[report.verdict]} aftercrash: {report.verdict}"
+    yield from (block([note[:2000]]) for note in (*report.errors, *report.shortfalls))
     if report.results:
         head = ("Scenario", "Backend", "Target", "Verdict", "Findings", "Traces", "Crash states")
         yield table(head, map(_row, report.results))
+    untried: dict[str, list[str]] = {}
+    for result in report.results:
+        if line := text.not_tried(result):
+            untried.setdefault(line, []).append(code(result.scenario))
+    yield from (f"In {', '.join(dict.fromkeys(names))}, {line}." for line, names in untried.items())
     findings = comparison.every_finding(report)
     for result, finding in sorted(findings, key=lambda each: comparison.label(each[1]) in comparison.QUIET):
         word = comparison.label(finding)
         title = f"**{word.capitalize()}**: {code(finding.property)} on {code(text.subject(result))}"
-        body = block(lines.finding_lines(result, finding))
+        body = block(lines.saved_finding_lines(result, finding))
         yield f"{title}\n\n{_folded('The trace', body) if word in comparison.QUIET else body}"
     for result in report.results:
         for note in (*result.errors, *lines.gaps(result)):

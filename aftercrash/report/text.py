@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 
+from aftercrash.api.scenario import FAULTS
 from aftercrash.run.schema import Finding, Line, Result
 
 WIDEST_ACTION, WIDEST_RESULT = 46, 72
@@ -45,21 +45,19 @@ def timeline(lines: Sequence[Line], expected: str = "", got: str = "") -> Iterat
             head = ""
 
 
-def finding_lines(
-    result: Result, finding: Finding, command: Sequence[str], brief: bool = False
-) -> Iterator[str]:
+def finding_lines(result: Result, finding: Finding, command: str, brief: bool = False) -> Iterator[str]:
     yield f"{'KNOWN' if finding.known else 'VIOLATION' if finding.reproduced[0] else 'NOT REPEATED'}  {subject(result)}"
     yield finding.property
     if not brief:
         yield from ("", *timeline(finding.timeline, finding.expected, finding.got), "")
-    size = f"{finding.steps} step{'s' * (finding.steps != 1)}"
+    size = "1 step" if finding.steps == 1 else f"{finding.steps} steps"
     if finding.reduced_from > finding.steps:
         size += f", from {finding.reduced_from}"
     yield f"{size} · reproduced {finding.reproduced[0]} of {finding.reproduced[1]}"
     if finding.known:
         yield f"recorded as {finding.recorded_as}: {'' if brief else finding.summary}".rstrip(": ")
     if command:
-        yield shlex.join(command)
+        yield command
 
 
 def result_lines(result: Result) -> Iterator[str]:
@@ -72,6 +70,8 @@ def result_lines(result: Result) -> Iterator[str]:
         )
         kills = f"{result.real_kills:,} real kills, {result.images_checked:,} of them to check an image"
         yield f"  faults fired: {fired(result) or 'none'} · {kills}"
+    if untried := not_tried(result):
+        yield f"  {untried}"
     if result.traces and result.exhaustive and result.shard == (1, 1):
         yield f"  exhaustive: {coverage(result)}"
     if result.never_crashed:
@@ -103,14 +103,22 @@ def fired(result: Result) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in result.faults_fired.items())
 
 
+def not_tried(result: Result) -> str:
+    """Names the faults that a result says nothing about, if it ran at all."""
+    names = [name for name in FAULTS if name not in result.faults_fired]
+    if not (names and result.traces):
+        return ""
+    return f"not tried: {', '.join('pause (races)' if name == 'pause' else name for name in names)}"
+
+
 def coverage(result: Result) -> str:
     groups: dict[str, list[str]] = {}
     for depth in result.exhaustive:
         text = f"complete to depth {depth.complete}" if depth.complete else "no depth complete"
+        if depth.complete < depth.planned:
+            text += f" of {depth.planned}"
         if depth.planned:
-            groups.setdefault(text + f" of {depth.planned}" * (depth.complete < depth.planned), []).append(
-                depth.start
-            )
+            groups.setdefault(text, []).append(depth.start)
     return (
         "; ".join(f"{text} from {', '.join(starts)}" for text, starts in groups.items())
         or "none in this profile"

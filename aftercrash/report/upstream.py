@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
+from aftercrash.report.command import replay_command
 from aftercrash.report.markdown import block, code, prose
 from aftercrash.run.schema import Finding, Line, Result
 from aftercrash.traces.counterexample import Counterexample
@@ -55,10 +56,14 @@ def _parts(result: Result, finding: Finding, saved: Counterexample, file_name: s
         yield "The test changes none of the package's files. In production's place it supplies:"
         yield "\n".join(f"- {prose(each)}" for each in result.supplies)
     yield "## To repeat it"
+    origin, options = result.origin, ["--backend", result.backend]
+    if released and not (target.spec or origin.target):
+        options += ["--target", f"{target.name}=={target.version}"]
+    needed = [code(Path(path).name) for path in (origin.suite, origin.target) if path]
+    if needed:
+        yield f"The command needs {' and '.join(needed)}, at the paths that it gives."
     yield f"With aftercrash installed, save the trace below as {code(file_name)} and run:"
-    spec = target.spec or f"{target.name}=={target.version}" * released
-    command = ["aftercrash", "replay", file_name, "--backend", result.backend]
-    yield block([shlex.join(command + ["--target", spec] * bool(spec))])
+    yield block([replay_command(result, Path(file_name), options=options)])
     yield block([saved.text().rstrip()])
 
 
@@ -74,6 +79,7 @@ def _sentence(line: Line, failed: bool) -> str:
     for pattern, plain in FAULTS.items():
         if match := re.match(pattern, line.fault):
             point = line.fault[match.end() :].strip()
-            point = " its reply" if point == "reply" else f" {code(point)}" * bool(point)
+            if point:
+                point = " its reply" if point == "reply" else f" {code(point)}"
             return f"{words} {match.expand(plain)}{point}."
     return words if failed or not line.actor else f"{words} It answers {code(line.result[:200])}."

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aftercrash.api.scenario import FAULTS, PROFILES
@@ -48,7 +47,7 @@ def workers(given: int | None) -> int:
 
 
 @contextmanager
-def machine(postgres: str | None, image: str | None, out: Path | None = None) -> Iterator[str | None]:
+def machine(postgres: str | None, image: str | None) -> Iterator[str | None]:
     """Make ready for real targets, and yield the DSN of the shared database server if there is one."""
     if sys.platform != "linux":
         raise Unavailable("running a target needs Linux; `aftercrash check` and `guard` work anywhere")
@@ -56,8 +55,6 @@ def machine(postgres: str | None, image: str | None, out: Path | None = None) ->
     from aftercrash.sandbox.guarded import clear_abandoned
 
     clear_abandoned()
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
     if postgres is None and image is None:
         yield None
         return

@@ -39,6 +39,8 @@ class Finding(BaseModel):
     minimal: bool
     reproduced: tuple[int, int]
     file: str = ""
+    command: str = ""
+    """Repeats it, from the folder that holds the report."""
     expected: str
     got: str
     timeline: list[Line]
@@ -60,6 +62,18 @@ class TargetInfo(BaseModel):
     version: str
     digest: str
     spec: str = ""
+
+
+class Origin(BaseModel):
+    """Where a result was made, for the command that repeats a finding. Each is an absolute path, or ""."""
+
+    folder: str = ""
+    """The working folder."""
+    suite: str = ""
+    target: str = ""
+    """Set if the target was found by a path."""
+    repository: str = ""
+    """Set if the target is a git ref: the folder in which that was looked up."""
 
 
 class Property(BaseModel):
@@ -147,6 +161,7 @@ class Result(BaseModel):
     profile: str
     shard: tuple[int, int] = (1, 1)
     target: TargetInfo
+    origin: Origin = Origin()
     search_seconds: float = 0
     traces: int = 0
     steps: int = 0
@@ -182,6 +197,8 @@ class Result(BaseModel):
     search: list[str] = []
     plan: str = ""
     """In a shard, a digest of the faults and of every shard's units."""
+    code: str = ""
+    """In a shard, a digest of the suite, the project's code that it uses, and aftercrash."""
     digests: dict[str, list[str]] = {}
     """In a shard, its crash states and outcomes, so that `merge` counts each once."""
     comparison: Comparison | None = None
@@ -214,7 +231,13 @@ class Result(BaseModel):
 class Report(BaseModel):
     schema_version: Literal[1] = 1
     verdict: Verdict = "inconclusive"
+    serial: int = 0
+    """Higher than that of any older report that had to be left in the same folder."""
     results: list[Result] = []
+    errors: list[str] = []
+    """Why the command broke, if it did."""
+    shortfalls: list[str] = []
+    """Why the command gave no results, if it did not break."""
     not_qualified: dict[str, str] = {}
     """Scenarios and backends that were not run, with the reason for each."""
     stale: list[str] = []
@@ -249,7 +272,12 @@ class Report(BaseModel):
             for each in self.results
             if each.shard == (1, 1) or each.traces or each.errors or each.shortfalls
         ]
-        self.verdict = worst([*map(Result.standing, busy), *map(Planted.verdict, self.mutants)])
+        verdicts = [*map(Result.standing, busy), *map(Planted.verdict, self.mutants)]
+        if self.errors:
+            verdicts.append("error")
+        if self.shortfalls:
+            verdicts.append("inconclusive")
+        self.verdict = worst(verdicts)
 
     def exit_code(self, strict: bool = False) -> int:
         return 1 if strict and self.verdict == "known" else EXIT[self.verdict]

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
+from pathlib import Path
+
 from aftercrash.api.claims import Claim, Milestone, claim_of
 from aftercrash.api.contract import Rule
 from aftercrash.execute.job import Job
 from aftercrash.execute.tally import Tally
-from aftercrash.run.schema import Depth, PointCount, Property, Result, TargetInfo
+from aftercrash.run.fingerprint import code_digest
+from aftercrash.run.schema import Depth, Origin, PointCount, Property, Result, TargetInfo
 from aftercrash.search.plan import depths
 
 
@@ -21,6 +25,8 @@ def blank_result(job: Job) -> Result:
         target=TargetInfo(
             name=installed.name, version=installed.version, digest=installed.digest, spec=installed.spec
         ),
+        origin=_origin(job),
+        code="" if job.search.shard == (1, 1) else code_digest(job),
         search=list(job.search.kinds),
         bounds=model.bounds,
         leaves_out=list(model.leaves_out),
@@ -52,6 +58,18 @@ def _rules(job: Job) -> list[Rule]:
     if job.scenario.judged_after:
         rules.append(job.scenario.judged_after.rule)
     return list(dict.fromkeys(rules))
+
+
+def _origin(job: Job) -> Origin:
+    here, spec, beside = Path.cwd(), job.installed.spec, job.installed.beside
+    origin = Origin(folder=str(here), suite=job.source.file)
+    if not spec:
+        origin.target = beside
+    elif os.path.exists(path := os.path.abspath(os.path.expanduser(spec))):
+        origin.target = path
+    elif beside and "://" not in spec and not spec.startswith("git+"):
+        origin.repository = str(here)
+    return origin
 
 
 def fill(result: Result, job: Job, tally: Tally) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -243,14 +242,6 @@ def first_problem(error: ValidationError) -> str:
 def recorded(folders: Iterable[Path]) -> dict[Path, Counterexample]:
     """Every trace in the folders, by file."""
     return {file: read(file) for folder in folders for file in sorted(folder.glob("*.json"))}
-
-
-def write(file: Path, text: str) -> None:
-    """Replace a file in one move, so that an interrupted run leaves it whole."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(file)
 
 
 def slug(text: str) -> str:

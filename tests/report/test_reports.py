@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from toys.till import GENEROUS, REFUSED, TORN, WHOLE, signature, step, till_fixture  # noqa: F401
 
 from aftercrash.report import markdown
-from aftercrash.report.files import save_report
+from aftercrash.report.files import Output
 from aftercrash.run.schema import Report, Result
 
 ROOT = Path(__file__).parents[2]
@@ -80,12 +80,12 @@ def test_the_page_shows_a_finding_and_claims_only_what_was_checked(till):
     page = Page(Path("out/report.html").read_text())
     classes = [name for _, attributes in page.tags for name in attributes.get("class", "").split()]
     assert {"lane", "fault", "failed", "hit"} <= set(classes)
-    assert all(words in page.text for words in (WHOLE, "Expected", "Read back", "two items", "--target ./a"))
+    assert all(words in page.text for words in (WHOLE, "Expected", "Read back", "two items", "--target ../a"))
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 def test_a_browser_draws_the_page_and_runs_nothing_in_it(tmp_path):
-    save_report(tmp_path, Report(results=[result(errors=[MARKUP], bounds=MARKUP)], verdict="error"))
+    Output(tmp_path).save_report(Report(results=[result(errors=[MARKUP], bounds=MARKUP)], verdict="error"))
     quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
     flags = ["--headless", "--no-first-run", *(f"--disable-{each}" for each in quiet)]
     flags += [f"--user-data-dir={tmp_path}/profile", *["--no-sandbox"] * (os.geteuid() == 0)]
@@ -103,7 +103,7 @@ def test_a_result_that_is_not_whole_is_no_evidence_and_no_green_test(tmp_path, f
     sound = {"traces": 5, "search": ["random"], "properties": [rule], "milestones": ["M1"]}
     sound |= {"declared_claims": [{"name": "safe"}], "declared_milestones": [{"name": "M1"}]}
     for given, supported in ((sound, 2), (sound | fields, 0)):
-        save_report(tmp_path, Report(results=[result(**given)]))
+        Output(tmp_path).save_report(Report(results=[result(**given)]))
         statuses = claims(json.loads((tmp_path / "report.json").read_text()))
         assert list(statuses.values()).count("supported") == supported
         errors = ElementTree.parse(tmp_path / "junit.xml").getroot().get("errors")
