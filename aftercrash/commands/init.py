@@ -60,9 +60,7 @@ def with_suite(old: bytes) -> bytes | None:
         return old
     scenarios.append(SUITE)
     with suppress(TOMLKitError, tomllib.TOMLDecodeError):
-        document = tomlkit.parse(text)
-        _add(document, ["tool", "aftercrash", "scenarios"])
-        new = tomlkit.dumps(document)
+        new = _edited(text)
         if "\r\n" in text:
             new = re.sub(r"\r?\n", "\r\n", new)
         if tomllib.loads(new) == wanted:
@@ -71,7 +69,18 @@ def with_suite(old: bytes) -> bytes | None:
     return None
 
 
-def _add(table: MutableMapping[str, Any], keys: list[str], inline: bool = False) -> None:
+def _edited(text: str) -> str:
+    document = tomlkit.parse(text)
+    tools = document.get("tool", {})
+    if "aftercrash" in tools or isinstance(tools, InlineTable):
+        _add(document, ["tool", "aftercrash", "scenarios"])
+        return tomlkit.dumps(document)
+    # Put beside dotted keys, as tomlkit would put it, a new table takes in the keys that follow them.
+    table = tomlkit.dumps({"tool": {"aftercrash": {"scenarios": [SUITE]}}})
+    return f"{text}\n{table}" if text else table
+
+
+def _add(table: MutableMapping[str, Any], keys: list[str]) -> None:
     """Add the suite to the list at these keys, and make whatever is missing on the way there."""
     key, *rest = keys
     if not rest:
@@ -79,9 +88,7 @@ def _add(table: MutableMapping[str, Any], keys: list[str], inline: bool = False)
             table[key].append(SUITE)
         else:
             table[key] = [SUITE]
-    elif key in table:
-        _add(table[key], rest, inline or isinstance(table[key], InlineTable))
     else:
-        inner = tomlkit.inline_table() if inline else tomlkit.table(is_super_table=len(rest) > 1)
-        _add(inner, rest, inline)
-        table[key] = inner
+        if key not in table:
+            table[key] = tomlkit.inline_table()
+        _add(table[key], rest)

@@ -51,7 +51,9 @@ def test_the_example_finds_a_race(tmp_path):
             self.db.execute("UPDATE jobs SET worker = ?, until = ? WHERE name = ?", lease)
             return rows[0][0]
 """
-    fixed = queue.read_text().replace("with self.db:", 'with self.db:\n            self.db.execute("BEGIN IMMEDIATE")')
+    fixed = queue.read_text().replace(
+        "with self.db:", 'with self.db:\n            self.db.execute("BEGIN IMMEDIATE")'
+    )
     queue.write_text(fixed + racy)
     done = aftercrash("run", "--fail-fast", "-j", "1", cwd=tmp_path)
     assert done.returncode == 1 and "⚡ pause" in done.stdout
