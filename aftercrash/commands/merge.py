@@ -59,6 +59,9 @@ def _latest(folder: Path) -> list[Path]:
 def merge(reports: Sequence[Report]) -> Report:
     groups: dict[Hashable, list[Result]] = defaultdict(list)
     for result in (result for report in reports for result in report.results):
+        _bring_here(result.origin)
+        if result.comparison:
+            _bring_here(result.comparison.base.origin)
         groups[_run_of(result)].append(result)
     merged = Report(results=[_joined(shards) for shards in groups.values()])
     for report in reports:
@@ -192,10 +195,6 @@ def _read(file: Path) -> Report:
         raise HarnessError(f"{file} holds no result")
     report.errors = [f"{file}: {error}" for error in report.errors]
     report.shortfalls = [f"{file}: {note}" for note in report.shortfalls]
-    for result in report.results:
-        _bring_here(result.origin)
-        if result.comparison:
-            _bring_here(result.comparison.base.origin)
     return report
 
 

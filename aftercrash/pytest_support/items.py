@@ -80,8 +80,11 @@ class ScenarioTest(Test):
         shown = []
         for finding in result.findings:
             if not finding.known:
-                self.shared.out.save_finding(result, finding)
-            shown += [*lines.finding_lines(result, finding, self.shared.out.command_for(result, finding)), ""]
+                self.shared.planned.save_finding(result, finding)
+            shown += [
+                *lines.finding_lines(result, finding, self.shared.planned.command_for(result, finding)),
+                "",
+            ]
         # A shard with no unit is no failure: coverage is judged once the shards are merged.
         idle = result.shard != (1, 1) and not (run.units or result.errors or result.shortfalls)
         if result.verdict not in ("pass", "known") and not idle:

@@ -27,7 +27,10 @@ class Session:
         self.config, self.is_worker = config, hasattr(config, "workerinput")
         self._notes: list[str] = []
         asked = config.invocation_params.dir / self.option("out") if self.option("out") else None
-        self.out = Output(asked, server_options(self.option("postgres"), None), self._notes.extend)
+        server = server_options(self.option("postgres"), None)
+        self.out = Output(asked, server, self._notes.extend)
+        self.planned = Output(asked, server, dry=True)
+        """Gives a test the names under which its findings will be saved."""
         self._begin = cache(self.out.begin)
         self._held = ExitStack()
         config.add_cleanup(self._held.close)

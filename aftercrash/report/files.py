@@ -51,7 +51,10 @@ class Output:
         asked: Path | None,
         server: Sequence[str] = (),
         tell: Callable[[list[str]], None] = draw,
+        dry: bool = False,
     ) -> None:
+        """A `dry` one names files and writes none, for findings that are merged before they are saved."""
+        self._dry = dry
         self.asked, self.path = asked is not None, asked or DEFAULT_OUT
         self._start = Path.cwd()
         """Under pytest, other tests may change the working folder."""
@@ -142,7 +145,7 @@ class Output:
 
     def save(self, name: str, text: str, about: str) -> str:
         """Replace only an earlier command's text about the same thing. Return the name that it got, or ""."""
-        texts = self._saved.setdefault(about, [])
+        texts = [] if self._dry else self._saved.setdefault(about, [])
         if text not in texts:
             texts.append(text)
         is_record = name.startswith(f"{TRACES}/") and self._holds_records()
@@ -157,6 +160,8 @@ class Output:
         return self.command(result, self._folder.path / finding.file) if finding.file else ""
 
     def _write(self, name: str, text: str, about: str = "", replace: bool = True) -> str:
+        if self._dry:
+            return self._folder.name_for(name, text, about, replace)
         with self._telling_trouble():
             written = self._folder.write(name, text, about, replace)
             if written != name:

@@ -38,23 +38,28 @@ class Folder:
         self._written: set[str] = set()
 
     def write(self, name: str, text: str, about: str = "", replace: bool = True) -> str:
-        """Write under this name, or else under the first of its alternatives that is free. Return the name."""
+        """Write the text under `name_for`, and return that name."""
         data = text.encode()
-        digest = sha256(data).hexdigest()
         with self._locked() as manifest:
-            for candidate in _names(name):
-                file, entry = self.path / candidate, manifest.files.get(candidate)
-                present = _digest(file)
-                if present == digest:
-                    return candidate
-                is_ours = entry is not None and entry.about == about and present in entry.digests
-                if not os.path.lexists(file) or (is_ours and replace):
-                    break
-            manifest.files[candidate] = Entry(about=about, digests=[digest, present] if present else [digest])
-            _move_in(self._manifest, manifest.model_dump_json(indent=1).encode())
-            _move_in(file, data)
-        self._written.add(candidate)
-        return candidate
+            name = self.name_for(name, text, about, replace)
+            digest, present = sha256(data).hexdigest(), _digest(self.path / name)
+            if present != digest:
+                manifest.files[name] = Entry(about=about, digests=[digest, present] if present else [digest])
+                _move_in(self._manifest, manifest.model_dump_json(indent=1).encode())
+                _move_in(self.path / name, data)
+                self._written.add(name)
+        return name
+
+    def name_for(self, name: str, text: str, about: str = "", replace: bool = True) -> str:
+        """This name, or else the first of its alternatives, that is free or holds this very text."""
+        manifest, digest = self._read_manifest(), sha256(text.encode()).hexdigest()
+
+        def is_free(name: str) -> bool:
+            if not os.path.lexists(self.path / name) or _digest(self.path / name) == digest:
+                return True
+            return replace and self._is_ours(name, manifest) and manifest.files[name].about == about
+
+        return next(filter(is_free, _names(name)))
 
     def remove(self, name: str) -> None:
         """Remove a file, unless it is somebody else's or has been edited."""

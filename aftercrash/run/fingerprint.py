@@ -8,8 +8,9 @@ from __future__ import annotations
 import ast
 import importlib.util
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from importlib.metadata import version
@@ -34,10 +35,17 @@ def code_digest(job: Job) -> str:
         if isinstance(driver := job.scenario.adapter.driver, Path):
             starts["the driver"] = driver
         for name, file in starts.items():
-            parts[name] = _digests(file.parent)
+            parts[name] = _digests(file.parent, _unnamed_packages(file))
         for name, place in _imported(list(starts.values())).items():
             parts[name] = _digests(place)
     return f"sha256:{sha256(repr(sorted(parts.items())).encode()).hexdigest()}"
+
+
+def _unnamed_packages(file: Path) -> set[Path]:
+    """The packages beside a file that it never names. pytest-xdist, for one, copies pytest there."""
+    words = set(re.findall(r"\w+", file.read_text("utf-8", "replace"))) if file.is_file() else set()
+    packages = (each.parent for each in file.parent.glob("*/__init__.py"))
+    return {package for package in packages if package.name not in words}
 
 
 def _imported(files: list[Path]) -> dict[str, Path]:
@@ -74,22 +82,22 @@ def _places(name: str) -> list[Path]:
     return []
 
 
-def _digests(place: Path) -> list[str]:
+def _digests(place: Path, left_out: Collection[Path] = ()) -> list[str]:
     digests = []
-    for file in _code_files(place):
+    for file in _code_files(place, left_out):
         with suppress(OSError):
             digests.append(f"{file.relative_to(place).as_posix()} {sha256(file.read_bytes()).hexdigest()}")
     return sorted(digests)
 
 
-def _code_files(place: Path) -> Iterator[Path]:
+def _code_files(place: Path, left_out: Collection[Path] = ()) -> Iterator[Path]:
     """Only code counts, since reports and logs may be written among it."""
     if place.is_file():
         yield place
     visited = set()
     for folder, inner, names in os.walk(place, followlinks=True):
         real = os.path.realpath(folder)
-        if real in visited or "pyvenv.cfg" in names:
+        if real in visited or "pyvenv.cfg" in names or Path(folder) in left_out:
             inner.clear()
             continue
         visited.add(real)
