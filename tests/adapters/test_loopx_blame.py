@@ -63,6 +63,7 @@ def test_a_daemon_that_cannot_load_the_adapters_methods_is_an_error(package):
         source.write_text(source.read_text().replace("createEffectRuntimeHandlers", "createHandlers"))
     result = search("loopx.settlement", package)
     assert (result["verdict"], result["findings"]) == ("error", [])
+    assert "EffectRuntimeStartupError" in result["errors"][0]
 
 
 def test_a_bridge_that_ends_is_the_adapters_failure(monkeypatch):

@@ -150,12 +150,6 @@ def daemon(method: str, **params: Any) -> Any:
     return effect_runtime_result(f"aftercrash.{method}", params, timeout=60)
 
 
-def check_daemon() -> None:
-    """For a `setup` that needs no daemon. One that can't load node/methods.mjs must not be blamed on a call."""
-    with suppress(ImportError):  # The earliest releases have no daemon.
-        daemon("clock")
-
-
 class Session:
     """A base for drivers."""
 

@@ -34,7 +34,6 @@ class Driver(session.Session):
     @staticmethod
     def setup(ctx: Context) -> None:
         (ctx.world / LEDGER).touch()
-        session.check_daemon()
 
     def run(self, turn: str, retry: bool = False, **script: str) -> Json:
         """Start or resume a Turn. A retry takes its plan from the journal, as `--resume-turn-key` does."""
