@@ -1,7 +1,11 @@
 import json
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
+import pytest
+from toys import COMMAND
 from toys.till import GENEROUS, TORN, WHOLE, till_fixture  # noqa: F401
 
 
@@ -81,3 +85,31 @@ def test_what_is_no_report_is_an_error(till):
         Path("parts/report.json").write_text(content)
         ran = till("merge", "parts")
         assert ran.code == 2 and "report.json" in ran.text and "Traceback" not in ran.text
+
+
+@pytest.mark.parametrize(
+    ("changed", "code"),
+    [("notes.txt", 0), ("checks/suite.py", 3), ("checks/bin/tool.sh", 3), ("lib/far/inner.py", 3)],
+)
+def test_shards_from_two_checkouts_merge_only_if_the_code_is_the_same(till, changed, code):
+    till.suite(("import json\n", "import json\n\ndef later():\n    import near\n"))
+    files = {"checks/suite.py": Path("suite.py").read_text(), "lib/near.py": "import far.inner\n"}
+    files |= dict.fromkeys(["notes.txt", "checks/bin/tool.sh", "lib/far/__init__.py", "lib/far/inner.py"], "")
+    for shard in "12":
+        for name, text in files.items():
+            Path(shard, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(shard, name).write_text(f"{text}# edited\n" if (shard, name) == ("2", changed) else text)
+        words = [
+            "run",
+            "checks/suite.py",
+            "--target",
+            "..",
+            "-j",
+            "1",
+            "--shard",
+            f"{shard}/2",
+            "--out",
+            "part",
+        ]
+        subprocess.run([*COMMAND, *words], cwd=shard, env=os.environ | {"PYTHONPATH": "lib"}, check=True)
+    assert till("merge", "1/part", "2/part").code == code
