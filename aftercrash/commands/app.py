@@ -329,13 +329,13 @@ def dispatch() -> int:
         code: int = typer.main.get_command(app).main(standalone_mode=False)
     except typer.Abort:
         raise KeyboardInterrupt from None
-    except typer.TyperException as error:
-        _report_misuse(sys.argv[1:], str(error))
+    except typer.TyperException:
+        _report_misuse(sys.argv[1:])
         raise
     return code
 
 
-def _report_misuse(words: list[str], reason: str) -> None:
+def _report_misuse(words: list[str]) -> None:
     """A command line that does not parse must not leave the last run's pass in its folder either."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     parser.add_argument("--out", type=Path)
@@ -344,4 +344,5 @@ def _report_misuse(words: list[str], reason: str) -> None:
         if words[:1] in (["run"], ["compare"]) or (out and words[0] in ("replay", "mutants", "merge")):
             output = _output(out)
             output.begin()
-            output.save_error(reason)
+            # The parser's own message may quote a password.
+            output.save_error("its command line is not valid")

@@ -60,6 +60,7 @@ class Output:
         """Under pytest, other tests may change the working folder."""
         self._folder, self._server, self._tell = Folder(self._start / self.path), server, tell
         self._in_use = self.asked
+        self._concluded = False
         self._told: set[str] = set()
         self._saved: dict[str, list[str]] = {}
         """The different texts that were saved about each thing."""
@@ -68,7 +69,7 @@ class Output:
         """Put a report that says "not finished" in place of the last one, so that even SIGKILL leaves no pass."""
         with self._telling_trouble():
             self._in_use = self._in_use or self._holds_a_report()
-        self.save_report(Report(shortfalls=[UNFINISHED]))
+        self._save_pages(Report(shortfalls=[UNFINISHED]))
 
     @contextmanager
     def reporting(self) -> Iterator[Output]:
@@ -84,9 +85,15 @@ class Output:
             raise
 
     def save_error(self, reason: str) -> None:
-        self.save_report(Report(verdict="error", errors=[f"the run broke: {reason}"]))
+        # Trouble in drawing the summary, such as a closed pipe, leaves the verdict as it is.
+        if not self._concluded:
+            self.save_report(Report(verdict="error", errors=[f"the run broke: {reason}"]))
 
     def save_report(self, report: Report) -> None:
+        self._save_pages(report)
+        self._concluded = True
+
+    def _save_pages(self, report: Report) -> None:
         if not self._in_use:
             return
         from aftercrash.report import html, junit, markdown, qualification
@@ -106,7 +113,7 @@ class Output:
             written = self._write(name, text)
             with self._telling_trouble():
                 for older in versions(self._folder.path / name):
-                    if older.name != written:
+                    if older.name != written and self._folder.is_ours(older.name):
                         self._folder.remove(older.name)
 
     def save_findings(self, result: Result) -> None:

@@ -52,12 +52,12 @@ class Folder:
 
     def name_for(self, name: str, text: str, about: str = "", replace: bool = True) -> str:
         """This name, or else the first of its alternatives, that is free or holds this very text."""
-        manifest, digest = self._read_manifest(), sha256(text.encode()).hexdigest()
+        digest = sha256(text.encode()).hexdigest()
 
         def is_free(name: str) -> bool:
             if not os.path.lexists(self.path / name) or _digest(self.path / name) == digest:
                 return True
-            return replace and self._is_ours(name, manifest) and manifest.files[name].about == about
+            return replace and self.is_ours(name, about)
 
         return next(filter(is_free, _names(name)))
 
@@ -73,8 +73,10 @@ class Folder:
         """Whether this very object wrote the file."""
         return name in self._written
 
-    def is_ours(self, name: str) -> bool:
-        return self._is_ours(name, self._read_manifest())
+    def is_ours(self, name: str, about: str = "") -> bool:
+        """Whether aftercrash wrote the file about this, and nobody has edited it."""
+        manifest = self._read_manifest()
+        return self._is_ours(name, manifest) and manifest.files[name].about == about
 
     def _is_ours(self, name: str, manifest: Manifest) -> bool:
         return name in manifest.files and _digest(self.path / name) in manifest.files[name].digests

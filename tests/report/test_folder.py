@@ -42,4 +42,4 @@ def test_writers_of_different_things_at_once_get_a_name_each(tmp_path):
     with ThreadPoolExecutor(6) as pool:
         names = list(pool.map(write, texts))
     assert [(tmp_path / name).read_text() for name in names] == texts
-    assert all(map(Folder(tmp_path).is_ours, names))
+    assert all(map(Folder(tmp_path).is_ours, names, texts))
