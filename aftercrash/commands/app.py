@@ -329,8 +329,10 @@ def dispatch() -> int:
         code: int = typer.main.get_command(app).main(standalone_mode=False)
     except typer.Abort:
         raise KeyboardInterrupt from None
-    except typer.TyperException:
-        _report_misuse(sys.argv[1:])
+    except Exception as error:
+        # typer does not export the class of a usage error, which has this code.
+        if getattr(error, "exit_code", None) == 2:
+            _report_misuse(sys.argv[1:])
         raise
     return code
 
