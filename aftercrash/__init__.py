@@ -5,8 +5,9 @@ from aftercrash.api.claims import Claim, Milestone
 from aftercrash.api.context import Context
 from aftercrash.api.contract import Action, Eventually, Model, Outcome, Rule, Transition
 from aftercrash.api.patterns import ANY, OneOf
-from aftercrash.api.scenario import Effort, JudgedAfter, Mutant, Scenario, Start, Subject
+from aftercrash.api.scenario import Effort, JudgedAfter, Mutant, Start, Subject
 from aftercrash.api.store import Store
+from aftercrash.scenario import Scenario
 
 __all__ = [
     "ANY",

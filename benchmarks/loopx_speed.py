@@ -12,7 +12,7 @@ from aftercrash.execute.bench import Bench
 from aftercrash.oracle.checker import Checker
 from aftercrash.run.workers import Task, Worker
 from aftercrash.search.plan import plan
-from aftercrash.traces.trace import RETRY, Fault, Step, Trace
+from aftercrash.traces.trace import CRASH, RETRY, Fault, Step, Trace
 from benchmarks.measure import Row, job, rates, searched
 
 SWEEP = {"profile": "ci", "kinds": ("exhaustive",), "faults": ("crash", "lease-expiry")}
@@ -23,14 +23,12 @@ def crash_traces(bench: Bench) -> list[Trace]:
     """A sample of the search's own crash cases, each as a prefix and a step with its point."""
     random, traces = Random(1), []
     bench.sandbox.watch(True)
-    for case in random.sample(
-        [case for unit in plan(bench.job) for case in unit.cases if case.faulted], KILLS
-    ):
-        prefix, stops = Trace(tuple(case.start.actions), tuple(map(Step, case.prefix))), []  # type: ignore[var-annotated]
-        if execution := bench.reach(prefix):
-            execution.run(Step(case.action), stops.append)
-            crash = Step(case.action, Fault("crash", random.choice(stops).point))
-            traces.append(Trace(prefix.setup, (*prefix.steps, crash)))
+    faulted = [case for unit in plan(bench.job).units for case in unit.cases if case.faulted]
+    for case in random.sample(faulted, KILLS):
+        if execution := bench.reach(case.trace_before()):
+            execution.notes_points = True
+            point = random.choice(execution.step(Step(case.action)).points).point
+            traces.append(case.trace_before().then(Step(case.action, Fault(CRASH, point))))
     return traces
 
 
@@ -43,9 +41,9 @@ def kill_for_each(bench: Bench, traces: list[Trace]) -> float:
     started = time.perf_counter()
     for trace, prefix in zip(traces, prefixes, strict=True):
         if execution := bench.reach(prefix):
-            execution.run(trace.steps[-1])
-            execution.run(Step(RETRY))
-    return bench.tally.counts["real kills"] / (time.perf_counter() - started)
+            execution.step(trace.steps[-1])
+            execution.step(Step(RETRY))
+    return bench.counts.real_kills / (time.perf_counter() - started)
 
 
 def crashes() -> Iterator[Row]:
@@ -70,12 +68,12 @@ def step_costs(bench: Bench) -> tuple[float, float]:
         assert execution
         started = time.perf_counter()
         for _ in range(4):
-            execution.run(Step(renew))
+            execution.step(Step(renew))
         judged += time.perf_counter() - started
-        assert all(event.result["ok"] for event in execution.events)
+        assert all(event.result["ok"] for event in execution.timeline.events)
         bench.reach(start)
         started = time.perf_counter()
-        for event in execution.events[-4:]:
+        for event in execution.timeline.events[-4:]:
             call = bench.sandbox.call(event.request)
             bench.sandbox.wait(lambda: call.answer is None)  # noqa: B023
         bare += time.perf_counter() - started

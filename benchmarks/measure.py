@@ -9,8 +9,8 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from aftercrash import targets
+from aftercrash.execute.counts import Counts
 from aftercrash.execute.job import Job, Search
-from aftercrash.execute.tally import Tally
 from aftercrash.project import catalog
 from aftercrash.run.engine import perform, prepare
 from aftercrash.run.workers import Task, Worker, say
@@ -47,9 +47,9 @@ def job(name: str, backend: str, **search: Any) -> Job:
     return Job(source, backend, installed, Search(**search))
 
 
-def searched(worker: Worker, work: Job) -> Tally:
+def searched(worker: Worker, work: Job) -> Counts:
     """Plan a job and run all its units, with their refusals, recordings and sampled kills."""
-    tally = Tally()
-    for unit in worker.do(Task(work, prepare)):
-        tally.add(worker.do(Task(work, perform, (unit,))))
-    return tally
+    counts = Counts()
+    for unit in worker.do(Task(work, prepare)).units:
+        counts.add(worker.do(Task(work, perform, (unit,))))
+    return counts

@@ -33,19 +33,16 @@ def executions(bench: Bench, number: int) -> tuple[int, int]:
             super().__init__()
             theirs += bool(first)
             self.execution = bench.fresh()
-            bench.set_up(self.execution, ())
-            self.ended = False
+            self.execution.play(Trace((), ()))
 
         @rule(amount=st.integers(1, 12))
         def pay(self, amount: int) -> None:
-            try:
-                if not self.ended:
-                    self.execution.run(Step(Action("pay", amount=amount)))
-            except Violated as violated:
-                self.ended = not first and len(self.execution.trace.steps) < LENGTH - 3
-                if not self.ended:
-                    first.append(self.execution.sighting(violated.failure))
-                    raise
+            if self.execution.failure:
+                return
+            self.execution.step(Step(Action("pay", amount=amount)))
+            if (sighting := self.execution.sighting()) and (first or len(sighting.trace.steps) >= LENGTH - 3):
+                first.append(sighting)
+                raise Violated(sighting.failure)
 
     def attempt(trace: Trace) -> Sighting | None:
         nonlocal ours

@@ -116,6 +116,8 @@ class Model(ABC, Generic[S]):
     sometimes: Mapping[str, Callable[[Transition[Any]], bool]] = {}
     """Situations that a run must reach, or it is inconclusive."""
     eventually: Mapping[str, Eventually] = {}
+    strategies: Mapping[str, Mapping[str, Any]] = {}
+    """Hypothesis strategies by verb and argument. Random walks put their values in place of the bounded ones."""
     recovery_steps: int = 20
     """How many actions `recover` may take."""
 

@@ -57,6 +57,9 @@ Budget = Annotated[
     float | None, Option("--budget", min=0, metavar="SECONDS", help="For each scenario and backend.")
 ]
 Strict = Annotated[bool, Option("--strict", help="Exit 1 for known findings too.")]
+NoRecords = Annotated[
+    bool, Option("--no-records", help="Replay no recorded counterexample, and treat no finding as known.")
+]
 Shard = Annotated[str, Option("--shard", metavar="I/N", help="Run one part of the work, for `merge`.")]
 File = Annotated[Path, Argument(metavar="FILE", help="A saved trace.")]
 Workers = Annotated[
@@ -81,6 +84,7 @@ def run(
     budget: Budget = None,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop at the first violation.")] = False,
     strict: Strict = False,
+    no_records: NoRecords = False,
     workers: Workers = None,
     shard: Shard = "1/1",
     postgres: Postgres = None,
@@ -93,7 +97,7 @@ def run(
 
     with _output(out, postgres, postgres_image).reporting() as output:
         project = settings.load()
-        wanted = options.search(project, profile, search, faults, seed, budget, shard)
+        wanted = options.search(project, profile, search, faults, seed, budget, shard, not no_records)
         sources = catalog.select(scenarios or [], project)
         with options.machine(postgres, postgres_image) as dsn:
             selection = jobs.select(scenarios or [], _names(backend), target, wanted, dsn, project)
@@ -150,6 +154,7 @@ def compare(
         bool, Option("--fail-fast", help="Stop after the first backend with an introduced finding.")
     ] = False,
     strict: Strict = False,
+    no_records: NoRecords = False,
     workers: Workers = None,
     shard: Shard = "1/1",
     postgres: Postgres = None,
@@ -164,7 +169,7 @@ def compare(
         if not (base and head):
             raise HarnessError("--base and --head must each name a target, and one is empty")
         project = settings.load()
-        wanted = options.search(project, profile, search, faults, seed, budget, shard)
+        wanted = options.search(project, profile, search, faults, seed, budget, shard, not no_records)
         accepted = read_accepted(accept, project)
         with options.machine(postgres, postgres_image) as dsn:
             heads = jobs.select(scenarios or [], _names(backend), head, wanted, dsn, project)

@@ -12,12 +12,11 @@ from packaging.version import Version
 
 from aftercrash import targets
 from aftercrash.commands.replay import job_for, replayed
-from aftercrash.compare.contrast import Answer, Suspect, probe, sighting_of
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.job import Job
+from aftercrash.findings.probe import Answer, Suspect, probe
 from aftercrash.project.settings import Settings
 from aftercrash.report.terminal import draw
-from aftercrash.run import jobs
 from aftercrash.run.workers import Task, Worker, say
 from aftercrash.targets import git
 from aftercrash.traces import counterexample
@@ -47,7 +46,7 @@ def bisect(
         if not result.findings:
             raise HarnessError(*result.errors or [f"{file} does not fail on --bad {bad_job.installed.spec}"])
         finding = result.findings[0]
-        if not saved.is_about(sighting_of(finding).failure):
+        if not saved.is_about(finding.signature()):
             raise HarnessError(
                 f"on --bad {bad_job.installed.spec}, {file} fails in a way that it does not record "
                 f"({finding.property}: got {finding.got}). To bisect that, remove the file's `failure` and `also`"
@@ -89,7 +88,7 @@ def narrow(revisions: Sequence[Revision], has_turned: Callable[[Revision], bool 
 def _try(worker: Worker, like: Job, spec: str, suspect: Suspect) -> Answer:
     try:
         job = replace(like, installed=targets.install(like.scenario.adapter.target, spec, say))
-        if reason := jobs.unsupported(job):
+        if reason := job.unsupported():
             return Answer(None, reason)
         answer: Answer = worker.do(Task(job, probe, (suspect,)))
     except (HarnessError, Unavailable) as error:

@@ -13,6 +13,7 @@ from aftercrash import targets
 from aftercrash.compare import behaviour, contrast
 from aftercrash.errors import HarnessError
 from aftercrash.execute.job import Job, Search
+from aftercrash.findings.finding import Finding
 from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
 from aftercrash.report import comparison, lines
@@ -20,7 +21,7 @@ from aftercrash.report.files import Output, failure_name
 from aftercrash.report.terminal import draw, status
 from aftercrash.run import jobs
 from aftercrash.run.engine import Run, progress
-from aftercrash.run.schema import Change, Comparison, Finding, Report, Result
+from aftercrash.run.schema import Change, Comparison, Report, Result
 from aftercrash.run.workers import Pool, say
 
 ACCEPTED = "accepted-changes.toml"
@@ -32,39 +33,46 @@ class Pair:
     def __init__(self, job: Job, base: targets.Installed, settings: Settings) -> None:
         newer = max(base.version, job.installed.version, key=Version)
         job = replace(job, judged_as=newer, search=replace(job.search, observe=True))
-        known = jobs.known(job.source, settings)
-        self.base, self.head = Run(replace(job, installed=base), known), Run(job, known)
-        self.result = self.head.result
-        self.comparison = self.result.comparison = Comparison(
-            base=self.base.result, judged_as=newer, unsupported=jobs.unsupported(self.base.job) or ""
+        recorded = jobs.records(job.source, settings)
+        self.base, self.head = Run(replace(job, installed=base), recorded), Run(job, recorded)
+        self.comparison = Comparison(
+            base=self.base.result, judged_as=newer, unsupported=self.base.job.unsupported() or ""
         )
 
     def run(self, pool: Pool, update: Callable[[str], None]) -> None:
-        base, head, name = self.base, self.head, f"{self.result.scenario} · {self.result.backend}"
+        base, head, name = self.base, self.head, f"{self.head.job.source.name} · {self.head.job.backend}"
         sides = {"head": head} if self.comparison.unsupported else {"base": base, "head": head}
         for _ in progress([*sides.values()], pool):
             update(f"{name}: {', '.join(f'{side} {_stage(run)}' for side, run in sides.items())}")
-        if self.result.budget_cut and head.job.search.budget is None and not self.result.shortfalls:
-            self.result.shortfalls.append("the search on head stopped early")
+        if head.result.budget_cut and head.job.search.budget is None and not head.result.shortfalls:
+            head.outcome.shortfalls.append("the search on head stopped early")
         if not self.comparison.unsupported:
             update(f"{name}: running each side's findings on the other")
             contrast.classify(head, base, pool, "introduced")
             contrast.classify(base, head, pool, "fixed")
             self.comparison.steps_compared, self.comparison.changes = behaviour.changes(base, head, pool)
 
-    def conclude(self, accepted: Mapping[str, str], cut: str = "") -> None:
-        if cut and not self.head.finished:
-            self.head.finish(cut)
-        elif cut:
-            self.result.shortfalls.append(cut)
-        for finding in self.result.findings:
-            finding.id = f"{self.result.scenario}/{failure_name(finding.counterexample)}"
+    def result(self, accepted: Mapping[str, str], cut: str = "") -> Result:
+        """Head's result, with the comparison. `cut` says why the work was left, if it was."""
+        base, head, compared = self.base, self.head, self.comparison
+        for finding in head.outcome.findings:
+            finding.id = f"{head.job.source.name}/{failure_name(finding.counterexample)}"
             if not finding.change:
                 finding.change = "undetermined"
-                finding.other_side = self.comparison.unsupported or cut or "it did not repeat on head"
-        for each in differences(self.result):
-            each.accepted = accepted.get(each.id, "")
-        comparison.decide(self.result)
+                finding.other_side = compared.unsupported or cut or "it did not repeat on head"
+            if finding.change != "unchanged":
+                finding.accepted = accepted.get(finding.id, "")
+        for change in compared.changes:
+            change.accepted = accepted.get(change.id, "")
+        if cut and head.finished:
+            head.outcome.shortfalls.append(cut)
+        head.finish("" if head.finished else cut)
+        if base.finished:
+            base.finish()
+            compared.base = base.result
+        head.result.comparison = compared
+        comparison.decide(head.result)
+        return head.result
 
 
 def compare(
@@ -83,10 +91,7 @@ def compare(
         for source in dict.fromkeys(job.source for job in selection.jobs)
     }
     pairs = [Pair(job, bases[job.source], settings) for job in selection.jobs]
-    report = Report(results=[pair.result for pair in pairs], not_qualified=selection.not_qualified)
-    for job, reason in selection.refused:
-        report.results.append(Run(job, {}).result)
-        report.results[-1].shortfalls.append(reason)
+    results = []
     if by_name or all(pair.comparison.unsupported for pair in pairs):
         for pair in pairs:
             pair.base.result.shortfalls += filter(None, [pair.comparison.unsupported])
@@ -98,10 +103,11 @@ def compare(
                     pair.run(pool, update)
             except KeyboardInterrupt:
                 cut = "the run was interrupted"
-            pair.conclude(accepted, cut)
-            _show(pair.result, out)
-            if fail_fast and not cut and comparison.introduced(pair.result):
+            results.append(result := pair.result(accepted, cut))
+            _show(result, out)
+            if fail_fast and not cut and comparison.introduced(result):
                 cut = "stopped at the first introduced finding"
+    report = selection.report(results)
     # A narrowed search can't tell that a change is gone.
     if all((job.search.faults, job.search.kinds) == (None, Search.kinds) for job in selection.jobs):
         report.stale = _stale(accepted, report.results, settings)
@@ -116,7 +122,8 @@ def compare(
 def differences(result: Result) -> list[Finding | Change]:
     """All that a file of accepted changes can name."""
     changes = result.comparison.changes if result.comparison else []
-    return [*(each for each in result.findings if each.change != "unchanged"), *changes]
+    findings = [each for finding in result.findings for each in (finding, *finding.symptoms)]
+    return [*(each for each in findings if each.change != "unchanged"), *changes]
 
 
 def read_accepted(given: Path | None, settings: Settings) -> dict[str, str]:

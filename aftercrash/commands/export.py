@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
-from aftercrash.compare.contrast import sighting_of
 from aftercrash.report import upstream
 from aftercrash.report.files import Output
 from aftercrash.report.terminal import draw
@@ -18,7 +17,7 @@ def export_findings(files: Sequence[Path], report: Report, out: Output) -> None:
     for file, result in zip(files, report.results, strict=True):
         for finding in result.findings:
             saved = counterexample.read(file)
-            if not saved.is_about(sighting_of(finding).failure):
+            if not saved.is_about(finding.signature()):
                 saved = finding.counterexample
             page = upstream.render(result, finding, saved, file.name)
             about = f"{result.scenario} {result.backend} {finding.counterexample.failure!r}"

@@ -11,15 +11,16 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from aftercrash.errors import HarnessError
+from aftercrash.findings.causes import grouped
 from aftercrash.report import comparison, lines
 from aftercrash.report.files import REPORT, Output, reports_in
 from aftercrash.report.folder import alternatives
 from aftercrash.report.terminal import draw
-from aftercrash.run.schema import Finding, Origin, PointCount, Report, Result
+from aftercrash.run.results import SUMMED
+from aftercrash.run.schema import Origin, PointCount, Report, Result
 from aftercrash.traces.counterexample import first_problem
 
 T = TypeVar("T")
-SUMMED = ("traces", "steps", "skipped_points", "real_kills", "restarts", "images_checked", "traces_cut_short")
 COUNTED = ("faults_fired", "faults_unfired", "unmet_assumptions")
 MOST_NAMED = 10
 
@@ -123,10 +124,7 @@ def _joined(shards: list[Result]) -> Result:
                 for shard in shards
             )
         )
-    findings = sorted(
-        (each for shard in shards for each in shard.findings), key=lambda each: (each.known, each.steps)
-    )
-    whole.findings = [each.model_copy() for each in _once(findings, _identity)]
+    whole.findings = grouped(each for shard in shards for each in shard.findings)
     if whole.comparison:
         parts = [each.comparison for each in shards if each.comparison]
         if not whole.comparison.unsupported:
@@ -162,11 +160,6 @@ def _add_counts(whole: Result, shards: list[Result]) -> None:
         each.model_copy(update={"exercised": marks[each.name, each.required]})
         for each in _once(properties, lambda each: (each.name, each.required))
     ]
-
-
-def _identity(finding: Finding) -> Hashable:
-    name = finding.recorded_as or finding.counterexample.failure
-    return name, finding.change, bool(finding.reproduced[0])
 
 
 def _totals(counts: Iterable[tuple[T, int]]) -> dict[T, int]:

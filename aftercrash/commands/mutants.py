@@ -11,9 +11,10 @@ from dataclasses import replace
 
 from aftercrash import targets
 from aftercrash.api.scenario import PROFILES, Mutant
-from aftercrash.compare.contrast import Answer, Suspect, probe
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.job import Job
+from aftercrash.findings.finding import Finding
+from aftercrash.findings.probe import Answer, Suspect, probe
 from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
 from aftercrash.report import lines, text
@@ -21,8 +22,8 @@ from aftercrash.report.files import Output
 from aftercrash.report.terminal import draw, status
 from aftercrash.run import jobs
 from aftercrash.run.engine import MOST_FINDINGS, Run, progress
-from aftercrash.run.schema import Finding, Planted, Report
-from aftercrash.run.summary import blank_result
+from aftercrash.run.results import blank_result
+from aftercrash.run.schema import Planted, Report
 from aftercrash.run.workers import Pool, Task, Worker
 from aftercrash.sandbox.guarded import Guarded
 from aftercrash.traces import counterexample
@@ -78,13 +79,15 @@ class Hunt:
         return planted
 
     def _search(self, clean: Job, job: Job, planted: Planted) -> None:
-        known = jobs.known(job.source, self.settings)
+        # Fixed records are left out, since a mutant is there to try the search.
+        recorded = jobs.records(job.source, self.settings).items()
+        known = {name: each for name, each in recorded if each.status == "open"}
         unjudged: dict[str, Counterexample] = {}
         for _ in range(MOST_FINDINGS):
             self._drain()
-            run = Run(job, known | self._shared[clean] | unjudged)
+            run = Run(job, known | self._shared[clean] | unjudged, lambda: clean.installed)
             list(progress([run], self.pool, fail_fast=True))
-            for finding in (each for each in run.result.findings if each.reproduced[0]):
+            for finding in (each for each in run.outcome.findings if each.reproduced[0]):
                 has = self._on_clean(replace(job, installed=clean.installed), finding).has
                 if has is False:
                     _refuse_load_error(run, finding)
@@ -92,7 +95,9 @@ class Hunt:
                     return
                 if not finding.known:
                     name = repr(finding.counterexample.failure)
-                    (self._shared[clean] if has else unjudged)[name] = finding.counterexample
+                    (self._shared[clean] if has else unjudged)[name] = finding.counterexample.model_copy(
+                        update={"status": "open"}
+                    )
             if run.result.verdict != "violation":
                 break
         result = run.result
@@ -120,7 +125,7 @@ class Hunt:
 def mutants(
     selection: jobs.Selection, settings: Settings, workers: int, only: Sequence[str], out: Output
 ) -> Report:
-    report = Report(not_qualified=selection.not_qualified)
+    report = selection.report()
     chosen = list(_choose(selection, only, report))
     if not chosen and not report.not_qualified:
         fitting = f" with {' or '.join(map(repr, only))} in its name" if only else ""
@@ -137,8 +142,6 @@ def mutants(
     for job in {job.source: job for job in selection.jobs}.values() if not only else ():
         if names := _unexercised(job, report.mutants, settings):
             report.unexercised[job.source.name] = names
-    for job, reason in selection.refused:
-        report.results.append(blank_result(job).model_copy(update={"shortfalls": [reason]}))
     report.decide()
     out.save_report(report)
     draw(["", *lines.summary_lines(report)])
@@ -163,8 +166,8 @@ def _refuse_load_error(run: Run, finding: Finding) -> None:
     said = " ".join([finding.got, *(line.result for line in finding.timeline)])
     if match := LOAD_ERROR.search(said):
         raise HarnessError(f"the mutant does not load ({match[0]}): {finding.got}")
-    refused = any(each.startswith(("error ", "raised ")) for each in Suspect.of(finding).key[2])
-    if refused and not run.tally.counts["readbacks that changed"]:
+    refused = any(each.startswith(("error ", "raised ")) for each in finding.signature().wrong)
+    if refused and not run.outcome.counts.readbacks_changed:
         raise HarnessError(f"with this mutant no step succeeds, so it may not load: {finding.got}")
 
 

@@ -12,16 +12,15 @@ from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.bench import Bench
 from aftercrash.execute.job import Job, Search
 from aftercrash.execute.play import replay
-from aftercrash.findings.confirm import describe, timeline
+from aftercrash.findings.finding import Line, describe, timeline
 from aftercrash.oracle.space import vet_trace
 from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
 from aftercrash.report import text
 from aftercrash.report.files import Output
 from aftercrash.report.terminal import draw
-from aftercrash.run import jobs
-from aftercrash.run.schema import Line, Report, Result
-from aftercrash.run.summary import blank_result
+from aftercrash.run.results import blank_result
+from aftercrash.run.schema import Report, Result
 from aftercrash.run.workers import Task, Worker, say
 from aftercrash.traces import counterexample
 from aftercrash.traces.counterexample import Counterexample
@@ -39,10 +38,8 @@ def job_for(
     sources = catalog.select([scenario], settings) if scenario else [catalog.named(saved.scenario, settings)]
     source = next((each for each in sources if each.name == saved.scenario), sources[0])
     installed = targets.install(catalog.load(source).adapter.target, spec, say)
-    timed = any(step.do == "clock" and "deadline" in step.args for step in saved.steps)
-    return Job(
-        source, backend or saved.backend, installed, Search(faults=("lease-expiry",) if timed else ()), dsn
-    )
+    search = Search(faults=tuple(sorted(saved.trace().fault_kinds())))
+    return Job(source, backend or saved.backend, installed, search, dsn)
 
 
 def judge(bench: Bench, saved: Counterexample) -> tuple[Result, list[Line]]:
@@ -50,16 +47,13 @@ def judge(bench: Bench, saved: Counterexample) -> tuple[Result, list[Line]]:
     result, trace = blank_result(bench.job), saved.trace()
     vet_trace(bench.model, trace)
     outcome = replay(bench, trace)
-    result.traces, result.steps = 1, bench.tally.counts["steps"]
-    result.faults_fired, result.real_kills = dict(bench.tally.fired), bench.tally.counts["real kills"]
+    counts = bench.counts
+    result.traces, result.steps, result.real_kills = 1, counts.steps, counts.real_kills
+    result.faults_fired = {fault.kind: counts.times_fired(fault.kind) for fault in counts.fired}
     if outcome.sighting:
-        result.findings.append(
-            describe(bench, outcome.sighting, (1, 1), outcome.sighting.length(), minimal=False)
-        )
+        result.findings.append(describe(bench.job, outcome.sighting, (1, 1)))
     elif outcome.missed is not None:
-        step = trace.steps[outcome.missed]
-        why = "its fault did not fire at any point" if step.fault else "what it names does not exist here"
-        result.shortfalls.append(f"step {outcome.missed + 1} of the file, {step.action}: {why}")
+        result.shortfalls.append(outcome.why_missed(trace))
     result.decide()
     return result, timeline(outcome.events)
 
@@ -68,7 +62,7 @@ def replayed(worker: Worker, job: Job, saved: Counterexample) -> tuple[Result, l
     """Like `judge`, but a job that can't run gives a result too."""
     result = blank_result(job)
     try:
-        if reason := jobs.unsupported(job):
+        if reason := job.unsupported():
             raise Unavailable(reason)
         outcome: tuple[Result, list[Line]] = worker.do(Task(job, judge, (saved,)))
     except (HarnessError, Unavailable) as error:

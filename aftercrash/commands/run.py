@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from aftercrash.execute.job import Job
+from aftercrash.findings.finding import Finding
 from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
 from aftercrash.report import lines, text
@@ -13,7 +14,7 @@ from aftercrash.report.files import Output
 from aftercrash.report.terminal import draw, status
 from aftercrash.run import jobs
 from aftercrash.run.engine import Run, progress
-from aftercrash.run.schema import Finding, Report
+from aftercrash.run.schema import Report
 from aftercrash.run.workers import Pool
 from aftercrash.traces.counterexample import Counterexample
 from aftercrash.traces.failure import Sighting
@@ -21,14 +22,8 @@ from aftercrash.traces.failure import Sighting
 
 def run(selection: jobs.Selection, settings: Settings, workers: int, fail_fast: bool, out: Output) -> Report:
     """Run and draw the jobs."""
-    known = {source: jobs.known(source, settings) for source in {job.source for job in selection.jobs}}
-    runs = [Run(job, known[job.source]) for job in selection.jobs]
-    refused = [Run(job, {}) for job, _ in selection.refused]
-    report = Report(
-        results=[each.result for each in (*runs, *refused)], not_qualified=selection.not_qualified
-    )
-    for each, (_, reason) in zip(refused, selection.refused, strict=True):
-        each.result.shortfalls.append(reason)
+    recorded = {source: jobs.records(source, settings) for source in {job.source for job in selection.jobs}}
+    runs = [Run(job, recorded[job.source], jobs.pinned_release(job)) for job in selection.jobs]
     findings = Findings(runs, out, settings)
     try:
         with Pool(workers, tell=findings.draft) as pool, status(_status(runs)) as update:
@@ -40,6 +35,7 @@ def run(selection: jobs.Selection, settings: Settings, workers: int, fail_fast: 
             if not each.finished:
                 each.finish("the run was interrupted")
                 findings.take(each, interrupted=True)
+    report = selection.report([each.result for each in runs])
     report.decide()
     out.save_report(report)
     draw(lines.summary_lines(report))
@@ -56,14 +52,11 @@ class Findings:
         """The backend on which each finding was first drawn."""
 
     def take(self, run: Run, interrupted: bool = False) -> None:
-        for finding in run.result.findings:
-            # Until the end, a known finding may give way to a shorter one.
-            wanted = not finding.known or (self.out.asked and run.finished)
-            if wanted and not finding.file:
-                self.out.save_finding(run.result, finding)
         if not run.finished:
             return
         for finding in run.result.findings:
+            if self.out.asked or not finding.known:
+                self.out.save_finding(run.result, finding)
             self._draw(run, finding)
         unsaved = any(not (each.known or each.file) for each in run.result.findings)
         for file in filter(None, self._drafts.pop(run, {}).values()):
@@ -98,7 +91,7 @@ def _status(runs: Sequence[Run]) -> str:
     parts = (
         f"{each.job.source.name} · {each.job.backend}: "
         + (
-            f"{each.units_done} of {each.units} units, {len(each.tally.crash_states):,} crash states"
+            f"{each.units_done} of {each.units} units, {len(each.outcome.counts.crash_states):,} crash states"
             if each.units
             else "starting"
         )

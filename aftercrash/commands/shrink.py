@@ -8,19 +8,17 @@ import time
 from pathlib import Path
 
 from aftercrash.commands.replay import job_for
-from aftercrash.compare.contrast import sighting_of
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.bench import Bench
 from aftercrash.execute.play import replay
-from aftercrash.findings.confirm import REPEATS, repeated, smallest
+from aftercrash.findings.confirm import Reducer, repeated
+from aftercrash.findings.finding import Finding
 from aftercrash.oracle.space import vet_trace
 from aftercrash.project.settings import Settings
 from aftercrash.report import text
 from aftercrash.report.files import Output
 from aftercrash.report.terminal import draw, status
-from aftercrash.run.jobs import unsupported
-from aftercrash.run.schema import Finding
-from aftercrash.run.summary import blank_result
+from aftercrash.run.results import blank_result
 from aftercrash.run.workers import Task, Worker
 from aftercrash.traces import counterexample
 from aftercrash.traces.counterexample import Counterexample
@@ -38,18 +36,20 @@ def shrink(
 ) -> int:
     saved = counterexample.read(file)
     job = job_for(saved, settings, scenario, spec, backend, dsn)
-    if reason := unsupported(job):
+    if reason := job.unsupported():
         raise Unavailable(reason)
     with Worker() as worker, status("reducing"):
         finding: Finding = worker.do(Task(job, _reduce, (saved, math.inf if budget is None else budget)))
     new = {name: getattr(finding.counterexample, name) for name in ("backend", "failure", "setup", "steps")}
     new["bad"] = saved.bad or finding.counterexample.bad
-    same = saved.is_about(sighting_of(finding).failure)
+    same = saved.is_about(finding.signature())
     shrunk = saved.model_copy(update=new) if same else finding.counterexample
     result, finding.file = blank_result(job), out.save_trace(shrunk, f"{file.stem}-shrunk")
     draw(text.finding_lines(result, finding, out.command_for(result, finding)))
     if not finding.minimal:
-        draw(["INCONCLUSIVE  the reduction was cut off; this is its best so far, and may not be minimal"])
+        steady = finding.reproduced[0] == finding.reproduced[1]
+        why = "the reduction was cut off" if steady else "the trace does not fail each time"
+        draw([f"INCONCLUSIVE  {why}; this is its best form so far, and may not be minimal"])
     return 0 if finding.minimal and finding.reproduced[0] else 3
 
 
@@ -66,8 +66,9 @@ def _reduce(bench: Bench, saved: Counterexample, budget: float) -> Finding:
 
     # The first Ctrl-C ends the reduction and keeps its best.
     signal.signal(signal.SIGINT, cut_off)
+    reducer = Reducer(bench)
     try:
-        best, minimal = smallest(bench, sighting)
+        forms = reducer.forms(sighting)
     finally:
         signal.signal(signal.SIGINT, usual)
-    return repeated(bench, best, REPEATS, sighting.length(), minimal)
+    return repeated(bench, forms, sighting.length(), not reducer.cut_short)

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 from aftercrash.api.contract import Action
 from aftercrash.execute.bench import Bench
-from aftercrash.execute.tally import digest
 from aftercrash.run.engine import Run
 from aftercrash.run.schema import Change
 from aftercrash.run.workers import Pool, Task
 from aftercrash.traces.counterexample import slug
+from aftercrash.traces.digest import digest
 from aftercrash.traces.failure import WIDTH, show
-from aftercrash.traces.trace import Step
+from aftercrash.traces.masking import masked
+from aftercrash.traces.trace import Step, Trace
 
 Case = tuple[str, tuple[Action, ...]]
 """A start's name, and the steps from it."""
@@ -38,7 +39,7 @@ class Difference(NamedTuple):
 
 def changes(base: Run, head: Run, pool: Pool) -> tuple[int, list[Change]]:
     """The number of steps compared, and the shortest example of each kind of difference."""
-    old, new = base.tally.observed, head.tally.observed
+    old, new = base.outcome.counts.observed, head.outcome.counts.observed
     shared = sorted(old.keys() & new.keys(), key=lambda case: (len(case[1]), repr(case)))
     kinds: dict[str, dict[str, tuple[Case, Difference]]] = defaultdict(dict)
     for case in shared:
@@ -68,15 +69,12 @@ def _words(difference: Difference) -> str:
 
 def observe(bench: Bench, start: str, actions: tuple[Action, ...]) -> tuple[Any, Any] | None:
     """The last reply and readback, unless a step fails."""
+    setup = next(tuple(each.actions) for each in bench.scenario.starts if each.name == start)
     execution = bench.fresh()
-    with bench.judging(execution, ends=False):
-        bench.set_up(
-            execution, next(tuple(each.actions) for each in bench.scenario.starts if each.name == start)
-        )
-        for action in actions:
-            execution.run(Step(action))
-        return execution.observed()
-    return None
+    records = execution.play(Trace(setup, tuple(map(Step, actions))))
+    if execution.failure:
+        return None
+    return masked(records[-1].reply, bench.job.dsn), masked(records[-1].view, bench.job.dsn)
 
 
 def normalised(value: Any) -> Any:

@@ -2,69 +2,75 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from aftercrash.execute.bench import Bench
-from aftercrash.sandbox.stop import Stop
-from aftercrash.traces.failure import Event, Sighting, Violated
-from aftercrash.traces.trace import REPLY, Trace
+from aftercrash.execute.execution import Passed, StepRecord
+from aftercrash.traces.failure import Event, Sighting
+from aftercrash.traces.trace import REPLY, Point, Step, Trace
 
 
-class Replay(NamedTuple):
+class Played(NamedTuple):
     sighting: Sighting | None
     events: tuple[Event, ...]
+    records: list[StepRecord]
     missed: int | None = None
     """The first step that named nothing or whose fault did not fire as planned. If there is one, it is no pass."""
 
-
-def play(bench: Bench, trace: Trace, empty: bool = True) -> Replay:
-    """Run a trace just as it stands."""
-    bench.sandbox.watch(bench.sandbox.watched or trace.needs_points())
-    execution = bench.fresh(empty, trace.has("power-loss"))
-    missed = None
-    try:
-        bench.set_up(execution, trace.setup)
-        for index, step in enumerate(trace.steps):
-            execution.run(step)
-            fired = execution.trace.steps[-1].fault if step.fault and not execution.missed else None
-            moved = (
-                step.fault and fired and step.fault.at != REPLY and step.fault.after not in ("", fired.after)
-            )
-            if missed is None and (execution.missed or moved):
-                missed = index
-        execution.finish()
-    except Violated as violated:
-        return Replay(execution.sighting(violated.failure), execution.shown())
-    return Replay(None, execution.shown(), missed)
+    def why_missed(self, trace: Trace) -> str:
+        assert self.missed is not None
+        action, fault = trace.steps[self.missed]
+        why = "its fault did not fire at any point" if fault else "what it names does not exist here"
+        return f"step {self.missed + 1} of the file, {action}: {why}"
 
 
-def replay(bench: Bench, trace: Trace, empty: bool = True, since: int = 0) -> Replay:
+def play(bench: Bench, trace: Trace, empty: bool = True, points: bool = False) -> Played:
+    """Run a trace just as it stands, and then the recovery. With `points`, its records hold their points."""
+    bench.sandbox.watch(bench.sandbox.watched or points or trace.needs_points())
+    execution = bench.fresh(empty, trace.loses_power())
+    execution.notes_points = points
+    records = execution.play(trace)
+    execution.recover()
+    events = execution.timeline.shown()
+    if execution.failure:
+        return Played(execution.sighting(), events, records)
+    missed = (index for index, record in enumerate(records) if not _as_planned(trace.steps[index], record))
+    return Played(None, events, records, next(missed, None))
+
+
+def replay(bench: Bench, trace: Trace, empty: bool = True, since: int = 0) -> Played:
     """Run a trace. Where a fault's point does not exist here, try the other points of its step."""
-    result = play(bench, trace, empty)
-    index = result.missed
+    played = play(bench, trace, empty)
+    index = played.missed
     if index is None or index < since or not (fault := trace.steps[index].fault):
-        return result
-    seen: list[Stop] = []
-    bench.sandbox.watch(True)
-    execution = bench.fresh(empty=False)
-    with bench.judging(execution, ends=False):
-        bench.set_up(execution, trace.setup)
-        for step in trace.steps[:index]:
-            execution.run(step)
-        execution.run(trace.steps[index]._replace(fault=None), seen.append)
-    tried = result
-    for stop in _stand_ins(seen, fault.after):
-        attempt = replay(bench, trace.but(index, fault._replace(at=stop.point, after="")), False, index + 1)
+        return played
+    unhurt = Trace(trace.setup, trace.steps[:index]).then(Step(trace.steps[index].action))
+    records = play(bench, unhurt, empty=False, points=True).records
+    for point in _stand_ins(records[index].own_points() if index < len(records) else (), fault.after):
+        attempt = replay(bench, trace.with_fault(index, fault._replace(at=point, after="")), False, index + 1)
         if attempt.sighting:
             return attempt
         if attempt.missed is None:
-            tried = attempt
-    return tried
+            played = attempt
+    return played
 
 
-def _stand_ins(stops: list[Stop], after: str) -> list[Stop]:
+def _as_planned(step: Step, record: StepRecord) -> bool:
+    if not step.fault:
+        return record.ran
+    if not record.fault:
+        return False
+    return step.fault.at == REPLY or step.fault.after in ("", record.fault.after)
+
+
+def _stand_ins(passed: Sequence[Passed], after: str) -> list[Point]:
     """The points that can leave different stores: each that follows a durable change, and those of the class."""
-    edges = [stop for last, stop in zip([None, *stops], stops, strict=False) if last is None or last.durable]
-    alike = [stop for stop in edges if after and stop.after == after]
-    first_of_kind = {stop.point[:2]: stop for stop in reversed(stops) if not stop.after}
-    return list(dict.fromkeys(alike or [*edges, *(() if after else reversed(first_of_kind.values()))]))
+    edges = [each for index, each in enumerate(passed) if index == 0 or passed[index - 1].durable]
+    if after:
+        return [each.point for each in [each for each in edges if each.after == after] or edges]
+    first_of_kind: dict[tuple[str, str], Passed] = {}
+    for each in passed:
+        if not each.after:
+            first_of_kind.setdefault((each.point.kind, each.point.path), each)
+    return list(dict.fromkeys(each.point for each in (*edges, *first_of_kind.values())))

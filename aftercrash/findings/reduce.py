@@ -2,10 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from aftercrash.traces.failure import Sighting
-from aftercrash.traces.trace import Step, Trace
+from aftercrash.traces.trace import (
+    CLOCK_MOVES,
+    CONTINUE,
+    CRASH,
+    POWER_LOSS,
+    RESTART,
+    RETRY,
+    Step,
+    Trace,
+    aims_at_deadline,
+)
 
 Attempt = Callable[[Trace], Sighting | None]
 
@@ -25,6 +35,57 @@ def reductions(sighting: Sighting, attempt: Attempt) -> Iterator[Sighting]:
             passed.append(trace)
         else:
             return
+
+
+def rewritten(sighting: Sighting, attempt: Attempt, forms: Callable[[Trace], Iterable[Trace]]) -> Sighting:
+    """Take one of a trace's simpler forms after another, for as long as one fails in the same way."""
+    for trace in forms(sighting.trace):
+        result = attempt(trace)
+        if result and result.failure.key() == sighting.failure.key() and result.trace != sighting.trace:
+            return rewritten(result, attempt, forms)
+    return sighting
+
+
+def with_fewer_faults(trace: Trace) -> Iterator[Trace]:
+    """The trace less one of its faults. Restarts and moves of the clock count as faults."""
+    for index, (action, fault) in enumerate(trace.steps):
+        if fault:
+            yield trace.with_fault(index, None)
+        elif action == RESTART or action.verb == "clock":
+            yield trace.replacing(index)
+
+
+def with_milder_faults(trace: Trace) -> Iterator[Trace]:
+    """The trace with a fault replaced by part of what it does. A fault may matter only for that part."""
+    for index, (action, fault) in enumerate(trace.steps):
+        if not fault:
+            continue
+        if len(trace.steps) > 1:
+            yield trace.replacing(index)
+        if action not in (RESTART, RETRY, CONTINUE):
+            yield _sent_twice(trace, index)
+        # The time that a fault takes may be what carries the clock over a deadline.
+        yield from other_sides(trace.with_fault(index, None))
+        if action != RESTART and fault.kind in (CRASH, POWER_LOSS) and fault.how:
+            yield trace.with_fault(index, fault._replace(kind=CRASH, how=""))
+
+
+def other_sides(trace: Trace) -> Iterator[Trace]:
+    """The trace with one move of the clock ending on another side of its deadline."""
+    for index, step in enumerate(trace.steps):
+        if aims_at_deadline(step.action):
+            sides = (side for side in CLOCK_MOVES if side != step.action["to"])
+            yield from (trace.replacing(index, Step(step.action.but(to=side))) for side in sides)
+
+
+def _sent_twice(trace: Trace, index: int) -> Trace:
+    """A step with no fault, and a plain repeat where its retry was."""
+    plain, later = Step(trace.steps[index].action), range(index + 1, len(trace.steps))
+    retry = next((at for at in later if trace.steps[at].action == RETRY), None)
+    trace = trace.replacing(index, plain)
+    if retry is None:
+        return trace.then(plain)
+    return trace.replacing(retry, Step(plain.action, trace.steps[retry].fault))
 
 
 def _guesses(sighting: Sighting) -> list[Trace]:
@@ -53,7 +114,7 @@ def _smaller(sighting: Sighting, size: int | None, passed: list[Trace]) -> Itera
             elif size == 1:
                 unlikely.append(shorter)
         size //= 2
-    yield from ((trace.but(index, None), 1) for index, step in enumerate(steps) if step.fault)
+    yield from ((trace.with_fault(index, None), 1) for index, step in enumerate(steps) if step.fault)
     yield from ((Trace(setup[:n] + setup[n + 1 :], steps), 1) for n in reversed(range(len(setup))))
     yield from ((each, 1) for each in unlikely)
 

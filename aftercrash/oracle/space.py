@@ -106,9 +106,9 @@ def vet(model: Model[Any], starts: Sequence[Start]) -> None:
     states, most = [model.initial()], VETTED
     for state in states:
         for action in model.actions(state):
-            _sendable(action)
+            sendable(action)
             if request := model.bind(state, action):
-                _sendable(request)
+                sendable(request)
                 states += [
                     each.state for each in _outcomes(model, state, request) if each.state not in states
                 ]
@@ -162,7 +162,7 @@ def _hashable(state: Any, where: str) -> None:
         ) from None
 
 
-def _sendable(action: Any) -> None:
+def sendable(action: Any) -> None:
     if not isinstance(action, Action):
         raise HarnessError(f"{action!r} is not an action; write Action('verb', 'actor', name=value)")
     if action.verb in RESERVED or not action.actor:

@@ -11,7 +11,6 @@ import pytest
 
 from aftercrash import targets
 from aftercrash.commands.replay import job_for, replayed
-from aftercrash.compare.contrast import sighting_of
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.job import Job
 from aftercrash.project import catalog, settings
@@ -66,9 +65,9 @@ class ScenarioTest(Test):
         dsn = self.shared.dsn()
         installed = targets.install(catalog.load(self.source).adapter.target, option("target"), say)
         job = Job(self.source, self.backend, installed, search, dsn)
-        run = Run(job, jobs.known(self.source, project))
+        run = Run(job, jobs.records(self.source, project), jobs.pinned_release(job))
         result = run.result
-        if reason := jobs.unsupported(job):
+        if reason := job.unsupported():
             if not option("backend"):
                 self.part.not_qualified[f"{result.scenario} on {result.backend}"] = reason
                 pytest.skip(f"not qualified: {reason}")
@@ -76,6 +75,7 @@ class ScenarioTest(Test):
         else:
             with Pool(self.shared.workers()) as pool:
                 list(progress([run], pool))
+            result = run.result
         self.part.results.append(result)
         shown = []
         for finding in result.findings:
@@ -120,7 +120,11 @@ def complaint(saved: Counterexample, result: Result, pinned: bool) -> str:
         return f"is {saved.status}, so it must pass, and it fails" if result.findings else ""
     if not result.findings:
         return 'is open, and no longer fails; set its status to "fixed"' if pinned else ""
-    return "" if saved.describes(sighting_of(result.findings[0])) else "is open, and now fails in another way"
+    return (
+        ""
+        if saved.is_own_failure(result.findings[0].signature())
+        else "is open, and now fails in another way"
+    )
 
 
 class Named(pytest.Collector):

@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
+from aftercrash.findings.finding import Finding
 from aftercrash.report.text import fired, not_tried, one_line
-from aftercrash.run.schema import Change, Finding, Report, Result, TargetInfo, Verdict, worst
+from aftercrash.run.schema import Change, Report, Result, TargetInfo, Verdict, worst
 
 QUIET = ("known", "unchanged", "accepted", "fixed")
 """The labels of findings that need no one's attention."""

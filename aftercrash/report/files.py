@@ -10,13 +10,14 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from aftercrash.errors import HarnessError, Unavailable
-from aftercrash.execute.tally import digest
+from aftercrash.findings.finding import Finding
 from aftercrash.project import settings
 from aftercrash.report.command import replay_command
 from aftercrash.report.folder import Folder, versions
 from aftercrash.report.terminal import draw
-from aftercrash.run.schema import Finding, Report, Result
+from aftercrash.run.schema import Report, Result
 from aftercrash.traces.counterexample import Counterexample, slug
+from aftercrash.traces.digest import digest
 
 DEFAULT_OUT = Path("out")
 REPORT = "report.json"

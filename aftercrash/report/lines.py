@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from aftercrash.findings.finding import Finding
 from aftercrash.report import comparison, text
-from aftercrash.run.schema import Finding, Planted, Report, Result
+from aftercrash.run.schema import Planted, Report, Result
 
 
 def finding_lines(result: Result, finding: Finding, command: str = "") -> Iterator[str]:
@@ -16,7 +17,8 @@ def finding_lines(result: Result, finding: Finding, command: str = "") -> Iterat
     if finding.other_side:
         yield f"on the other side: {finding.other_side}"
     if finding.change == "introduced" and not finding.accepted:
-        yield f"id: {finding.id}"
+        ids = dict.fromkeys(each.id for each in (finding, *finding.symptoms))
+        yield from (f"id: {each}" for each in ids)
 
 
 def saved_finding_lines(result: Result, finding: Finding) -> Iterator[str]:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from aftercrash.api.claims import Claim, Milestone, claim_of
+from aftercrash.findings.finding import Finding
 from aftercrash.report import comparison, lines, text
-from aftercrash.run.schema import Finding, Planted, Qualification, Report, Result
+from aftercrash.run.schema import Planted, Qualification, Report, Result
 from aftercrash.traces.failure import ANSWERS, RECOVERS
 
 UNCHECKED = "no scenario of this report checks it"

@@ -6,9 +6,12 @@ import re
 from collections.abc import Iterator, Sequence
 
 from aftercrash.api.scenario import FAULTS
-from aftercrash.run.schema import Finding, Line, Result
+from aftercrash.findings.finding import Finding, Line
+from aftercrash.run.schema import Result
 
 WIDEST_ACTION, WIDEST_RESULT = 46, 72
+LONGEST_ACTION = 200
+MOST_PLACES = 3
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -38,7 +41,7 @@ def timeline(lines: Sequence[Line], expected: str = "", got: str = "") -> Iterat
             results += [f"expected  {expected}", f"got       {got}"]
         head = f"{number:3}  {line.actor:{actor}}  {line.action:{width}}"
         if len(line.action) > width:
-            yield head
+            yield _shortened(one_line(head), LONGEST_ACTION)
             head = ""
         for result in results:
             yield f"{head:{actor + width + 7}}  {one_line(result)}".rstrip()
@@ -50,14 +53,31 @@ def finding_lines(result: Result, finding: Finding, command: str, brief: bool = 
     yield finding.property
     if not brief:
         yield from ("", *timeline(finding.timeline, finding.expected, finding.got), "")
+        yield from _symptom_lines(finding)
     size = "1 step" if finding.steps == 1 else f"{finding.steps} steps"
     if finding.reduced_from > finding.steps:
         size += f", from {finding.reduced_from}"
     yield f"{size} · reproduced {finding.reproduced[0]} of {finding.reproduced[1]}"
     if finding.known:
         yield f"recorded as {finding.recorded_as}: {'' if brief else finding.summary}".rstrip(": ")
+    elif finding.recorded_as:
+        yield f"recorded as fixed, in {finding.recorded_as}: {'' if brief else finding.summary}".rstrip(": ")
     if command:
         yield command
+
+
+def _symptom_lines(finding: Finding) -> Iterator[str]:
+    """The other ways in which a finding showed. Each has its steps, in case its cause is another after all."""
+    for symptom in finding.symptoms:
+        yield "also:" if symptom.property == finding.property else f"also: {symptom.property}"
+        yield from (*timeline(symptom.timeline, symptom.expected, symptom.got), "")
+    shown = {each.signature().faults for each in (finding, *finding.symptoms)}
+    others = list(
+        dict.fromkeys(each.faults for each in finding.counterexample.also if each.faults not in shown)
+    )
+    yield from (f"also with: {'; '.join(faults) or 'no fault'}" for faults in others[:MOST_PLACES])
+    if len(others) > MOST_PLACES:
+        yield f"and with {len(others) - MOST_PLACES} more, which its file lists"
 
 
 def result_lines(result: Result) -> Iterator[str]:
@@ -70,6 +90,7 @@ def result_lines(result: Result) -> Iterator[str]:
         )
         kills = f"{result.real_kills:,} real kills, {result.images_checked:,} of them to check an image"
         yield f"  faults fired: {fired(result) or 'none'} · {kills}"
+    yield from record_lines(result)
     if untried := not_tried(result):
         yield f"  {untried}"
     if result.traces and result.exhaustive and result.shard == (1, 1):
@@ -89,6 +110,21 @@ def result_lines(result: Result) -> Iterator[str]:
     yield from (f"  error: {error}" for error in result.errors)
     if result.verdict != "error":
         yield from (f"  not covered: {gap}" for gap in result.gaps())
+
+
+def record_lines(result: Result) -> Iterator[str]:
+    if not result.records:
+        return
+    ran = [each for each in result.records if each.outcome != "not run"]
+    yield f"  records: {len(ran)} of {len(result.records)} replayed"
+    found = {each.recorded_as for each in result.findings}
+    for each in result.records:
+        if each.outcome == "not run":
+            yield f"  not replayed: {each.name}: {each.note}"
+        elif each.outcome == "fails in another way":
+            yield f"  fails, but not as recorded: {each.name}"
+        elif each.outcome == "passes" and each.status == "open" and each.name not in found:
+            yield f"  fixed here: {each.name}"
 
 
 def limit_lines(result: Result) -> Iterator[str]:
@@ -125,8 +161,8 @@ def coverage(result: Result) -> str:
     )
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= WIDEST_RESULT else f"{text[: WIDEST_RESULT - 1]}…"
+def _shortened(text: str, most: int = WIDEST_RESULT) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
 
 
 def one_line(text: str) -> str:

@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from aftercrash.findings.finding import Finding, Line
 from aftercrash.report.command import replay_command
 from aftercrash.report.markdown import block, code, prose
-from aftercrash.run.schema import Finding, Line, Result
+from aftercrash.run.schema import Result
 from aftercrash.traces.counterexample import Counterexample
 
 FAULTS = {

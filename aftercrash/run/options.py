@@ -24,6 +24,7 @@ def search(
     seed: int = 1,
     budget: float | None = None,
     shard: str = "1/1",
+    records: bool = True,
 ) -> Search:
     from aftercrash.execute.job import Search
 
@@ -39,7 +40,7 @@ def search(
     if not (index.isdecimal() and count.isdecimal() and 1 <= int(index) <= int(count)):
         raise HarnessError(f"--shard {shard!r}: write I/N with I from 1 to N, such as 2/4")
     kinds = (str(kind),) if kind else Search.kinds
-    return Search(profile, kinds, names, seed, budget, (int(index), int(count)))
+    return Search(profile, kinds, names, seed, budget, (int(index), int(count)), records=records)
 
 
 def workers(given: int | None) -> int:

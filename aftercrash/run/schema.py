@@ -8,8 +8,9 @@ from typing import Literal
 from pydantic import BaseModel, model_validator
 
 from aftercrash.api.claims import Claim, Milestone
+from aftercrash.findings.finding import Finding
+from aftercrash.findings.records import RecordResult
 from aftercrash.run import older_reports
-from aftercrash.traces.counterexample import Counterexample
 
 Verdict = Literal["violation", "error", "inconclusive", "known", "pass"]
 EXIT: dict[Verdict, int] = {"violation": 1, "error": 2, "inconclusive": 3, "known": 0, "pass": 0}
@@ -18,43 +19,6 @@ EXIT: dict[Verdict, int] = {"violation": 1, "error": 2, "inconclusive": 3, "know
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     return min(verdicts, key=list(EXIT).index, default="inconclusive")
-
-
-class Line(BaseModel):
-    """One line of a timeline."""
-
-    phase: str
-    actor: str
-    action: str
-    result: str
-    fault: str = ""
-
-
-class Finding(BaseModel):
-    property: str
-    known: bool
-    steps: int
-    """The lines of the timeline past the set-up, those of the final recovery included."""
-    reduced_from: int
-    minimal: bool
-    reproduced: tuple[int, int]
-    file: str = ""
-    command: str = ""
-    """Repeats it, from the folder that holds the report."""
-    expected: str
-    got: str
-    timeline: list[Line]
-    recorded_as: str = ""
-    """The name of the open counterexample that makes it known."""
-    summary: str = ""
-    counterexample: Counterexample
-    change: Literal["introduced", "unchanged", "fixed", "undetermined"] | None = None
-    id: str = ""
-    """Names it in a file of accepted changes."""
-    accepted: str = ""
-    """The reason that such a file gives."""
-    other_side: str = ""
-    """Why its change is undetermined."""
 
 
 class TargetInfo(BaseModel):
@@ -180,6 +144,8 @@ class Result(BaseModel):
     """Verbs that wrote, and met no crash."""
     exhaustive: list[Depth] = []
     findings: list[Finding] = []
+    records: list[RecordResult] = []
+    """How each recorded counterexample of the scenario ran here."""
     errors: list[str] = []
     shortfalls: list[str] = []
     """Why the result is inconclusive, besides faults that never fired and situations never seen."""
@@ -219,7 +185,7 @@ class Result(BaseModel):
 
     def decide(self) -> None:
         reached: dict[Verdict, object] = {
-            "violation": any(not each.known and each.reproduced[0] for each in self.findings),
+            "violation": any(each.is_violation() for each in self.findings),
             "error": self.errors,
             "inconclusive": self.gaps(),
             "known": self.findings,

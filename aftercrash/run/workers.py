@@ -51,9 +51,7 @@ class Worker:
     def do(self, task: Task) -> Any:
         """The task's result. Raises only `HarnessError` and `Unavailable`, and the worker stays usable."""
         try:
-            bench = self._bench_for(task.job)
-            bench.begin(task.job, task.deadline)
-            return task.function(bench, *task.args)
+            return task.function(self.bench_for(task.job, task.deadline), *task.args)
         except Exception as error:
             with suppress(Exception):
                 self.close()
@@ -74,11 +72,13 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _bench_for(self, job: Job) -> Bench:
+    def bench_for(self, job: Job, deadline: float = math.inf) -> Bench:
+        """A bench that is ready for a new unit of work."""
         if self.bench is None or not same_bench(self.job, job):
             self._close_bench()
             server = self._server_for(job) if job.backend == "postgresql" else None
             self.bench, self.job = Bench(job, server, self._tell), job
+        self.bench.begin(job, deadline)
         return self.bench
 
     def _server_for(self, job: Job) -> Server:

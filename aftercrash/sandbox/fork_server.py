@@ -5,7 +5,10 @@ from __future__ import annotations
 import inspect
 import json
 import os
+import select
 import socket
+import time
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,6 +18,7 @@ from aftercrash.api.context import Context
 from aftercrash.api.contract import Action
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.sandbox import limits
+from aftercrash.sandbox.call import Call
 from aftercrash.sandbox.files import seccomp
 from aftercrash.sandbox.guarded import Guarded
 from aftercrash.sandbox.inside import host
@@ -24,13 +28,6 @@ from aftercrash.targets import Installed
 
 LONGEST_REPLY = 16 << 20
 INHERITED = ("LD_LIBRARY_PATH",)
-
-
-class Call:
-    def __init__(self, request: Action, caller: Caller, memo: dict[str, Any]) -> None:
-        self.request, self.caller, self.memo = request, caller, memo
-        self.answer: dict[str, Any] | None = None
-        """Holds "reply", or "raised" with a "message"."""
 
 
 class Caller:
@@ -47,7 +44,7 @@ class Caller:
         loop.add(channel.fileno(), self._receive)
 
     def start(self, request: Action, memo: dict[str, Any]) -> Call:
-        call = self.call = Call(request, self, memo)
+        call = self.call = Call(request, self.pid, memo)
         message = {"verb": request.verb, "actor": request.actor, "args": request.args, "memo": memo}
         try:
             self.channel.sendall(json.dumps(message).encode() + b"\n")
@@ -58,6 +55,24 @@ class Caller:
                 f"the driver's process did not take a request within {limits.HOUSEKEEPING:g} s"
             ) from None
         return call
+
+    def poll(self) -> None:
+        """Take in an answer that has come, and leave everything else as it stands."""
+        waiting = select.poll()
+        while self.call and self.alive:
+            waiting.register(self.channel, select.POLLIN)
+            if not waiting.poll(0):
+                return
+            self._receive(0)
+
+    def processes(self) -> list[int]:
+        """It and its children, less any daemon: one that has a session of its own serves every caller."""
+        own = []
+        for pid in (self.pid, *descendants(self.pid)):
+            with suppress(ProcessLookupError):
+                if os.getsid(pid) == os.getsid(self.pid):
+                    own.append(pid)
+        return own
 
     def close(self) -> None:
         if self.alive:
@@ -78,6 +93,7 @@ class Caller:
             self._received = b'{"raised": "ProcessExit", "message": "the process ended in the call"}\n'
         if self.call and self._received.endswith(b"\n"):
             answer = self.call.answer = json.loads(self._received)
+            self.call.answered_at = time.monotonic()
             self.call, self._received = None, b""
             self.raised |= "raised" in answer
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fnmatch
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache, partial
 
@@ -13,7 +12,6 @@ from aftercrash.api.adapter import Adapter
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.sandbox.files.seccomp import FileStop
 from aftercrash.sandbox.stop import Stop
-from aftercrash.traces.trace import Point
 
 RANDOM = (
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
@@ -52,28 +50,11 @@ class Namer:
         self._ignored = globs([*HARMLESS, *STATELESS, *adapter.outside])
         self._private = tuple(f"{folder}/" for folder in private)
         self.is_scratch = lru_cache(4096)(globs(adapter.scratch).match)
-        self.begin()
-
-    def begin(self) -> None:
-        """Start a step."""
-        self._counts: Counter[tuple[str, str]] = Counter()
-        self.after = ""
 
     def name(self, stop: Stop) -> bool:
-        """Give a stop its point, or return False if it is none."""
+        """Give a stop its kind and path, or return False if it is no point."""
         stop.durable = True
-        if isinstance(stop, FileStop) and not self._place(stop):
-            return False
-        self._counts[stop.kind, stop.path] += 1
-        stop.point, stop.after = Point(stop.kind, stop.path, self._counts[stop.kind, stop.path]), self.after
-        if stop.durable:
-            self.after = f"{stop.kind} {stop.path}"
-        return True
-
-    def first_of(self, pattern: re.Pattern[str], stop: Stop) -> bool:
-        """Whether a stop is the step's first at any path that fits a pattern."""
-        fitting = sum(count for (_, path), count in self._counts.items() if pattern.match(path))
-        return fitting == 1 and bool(pattern.match(stop.path))
+        return not isinstance(stop, FileStop) or self._place(stop)
 
     def _place(self, stop: FileStop) -> bool:
         if stop.kind == "sync-all":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import select
 import signal
@@ -20,17 +21,20 @@ from aftercrash.api.store import Store
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.sandbox import limits
 from aftercrash.sandbox.activity import Activity
+from aftercrash.sandbox.call import Call
 from aftercrash.sandbox.files import folder, seccomp
 from aftercrash.sandbox.files.disk import Disk, torn
 from aftercrash.sandbox.files.leftovers import Leftovers, Living
 from aftercrash.sandbox.files.sqlite_copies import Copies
-from aftercrash.sandbox.fork_server import Call, Caller, ForkServer
+from aftercrash.sandbox.fork_server import Caller, ForkServer
 from aftercrash.sandbox.loop import Loop
+from aftercrash.sandbox.memory import Memory
 from aftercrash.sandbox.points import WAL_INDEX, WORLD, Namer
 from aftercrash.sandbox.postgres.proxy import Proxy
 from aftercrash.sandbox.stop import Stop
 from aftercrash.targets import Installed
 from aftercrash.targets.cache import cache_dir
+from aftercrash.traces.trace import TORN_WRITE
 
 if TYPE_CHECKING:
     from aftercrash.sandbox.postgres.rows import Rows
@@ -63,7 +67,9 @@ class Image(NamedTuple):
 class Sandbox:
     def __init__(self, adapter: Adapter, installed: Installed, backend: str, server: Server | None) -> None:
         self.adapter, self.server = adapter, server
-        self.patience = adapter.patience
+        self.memory, self.patience = Memory.of(adapter), adapter.patience
+        self.seconds_waited = 0.0
+        """For the target's calls, in all."""
         self.watched = False
         self.memo: dict[str, Any] = {}
         self.now = 0
@@ -117,7 +123,7 @@ class Sandbox:
         self._sort_leftovers()
         self.callers = [caller for caller in self.callers if caller.alive]
         idle = [caller for caller in self.callers if not caller.call]
-        anyone = self.adapter.keeps == "nothing"
+        anyone = not self.memory.keeps_connections
         fitting = [each for each in idle if each.actor == request.actor]
         fitting += [each for each in idle if anyone or each.actor is None]
         caller = fitting[0] if fitting else self._fork()
@@ -128,13 +134,10 @@ class Sandbox:
         """Call one of the driver's own methods, which no fault touches."""
         call = self.call(Action(verb))
         self._wait_long(lambda: call.answer is None, HarnessError, f"the driver's {verb} failed")
-        assert call.answer
-        if "raised" in call.answer:
-            raise HarnessError(
-                f"the driver's {verb} raised:\n{call.answer.get('traceback', call.answer['message'])}"
-            )
+        if call.raised:
+            raise HarnessError(f"the driver's {verb} raised:\n{call.traceback}")
         self.remember(call)
-        return call.answer["reply"]
+        return call.reply
 
     def remember(self, call: Call) -> None:
         """Keep what a finished call wrote in its memo, and nothing that an overlapping call has replaced."""
@@ -144,10 +147,42 @@ class Sandbox:
                 key: value for key, value in self.memo.items() if key in memo or key not in call.memo
             } | changed
 
-    def stops(
-        self, waiting: Callable[[], bool], may_block: bool = False, named: bool = True
-    ) -> Iterator[Stop]:
-        """Run the target while `waiting`, or until it is blocked, and yield it at each point if `named`."""
+    def stops(self, call: Call, waiting: Callable[[], bool], may_block: bool, named: bool) -> Iterator[Stop]:
+        """Run the target while `waiting`, or until it is blocked, and yield it at each point if `named`.
+
+        The last point is the reply to `call`, if that has come.
+        """
+        started = time.monotonic()
+        try:
+            for stop in self._run(waiting, may_block, named):
+                stop.join(self._owner(stop, call))
+                if (
+                    call.full_file
+                    and isinstance(stop, seccomp.FileStop)
+                    and (stop.kind, stop.file) == ("write", call.full_file)
+                ):
+                    call.full_file = ""
+                    stop.fail(errno.ENOSPC)
+                else:
+                    yield stop
+        finally:
+            self.seconds_waited += time.monotonic() - started
+        if call.answer:
+            (reply := Stop()).join(call)
+            yield reply
+
+    def poll_answers(self) -> None:
+        for caller in self.callers:
+            caller.poll()
+
+    def _owner(self, stop: Stop, driven: Call) -> Call:
+        """The call whose own processes made a stop. What a daemon does belongs to the call that is driven."""
+        for caller in self.callers:
+            if caller.call and caller.call is not driven and stop.is_made_by(caller.processes()):
+                return caller.call
+        return driven
+
+    def _run(self, waiting: Callable[[], bool], may_block: bool, named: bool) -> Iterator[Stop]:
         self._heedful = named or self.disk is not None
         started = time.monotonic()
         tick, activity, quiet = started + (0 if may_block else WATCHDOG), Activity(), 0
@@ -178,7 +213,7 @@ class Sandbox:
                     return
 
     def wait(self, waiting: Callable[[], bool], may_block: bool = False) -> None:
-        for _ in self.stops(waiting, may_block, named=False):
+        for _ in self._run(waiting, may_block, named=False):
             pass
 
     def let_go(self, stop: Stop) -> None:
@@ -219,12 +254,13 @@ class Sandbox:
     def kill_caller(self, call: Call, stop: Stop) -> bool:
         """SIGKILL one caller. Returns whether any helper of the target lives on, and may finish its work."""
         self._disturbed = True
-        with suppress(ProcessLookupError):
-            if call.caller.alive:
-                os.kill(call.caller.pid, signal.SIGKILL)
-        call.caller.close()
+        for caller in self.callers:
+            if caller.pid == call.pid and caller.alive:
+                with suppress(ProcessLookupError):
+                    os.kill(caller.pid, signal.SIGKILL)
+                caller.close()
         with limits.time_limit(limits.HOUSEKEEPING, Unavailable, "a killed caller did not go away"):
-            while call.caller.pid in self.host.mortals():
+            while call.pid in self.host.mortals():
                 time.sleep(0.0003)
         helpers = self._helpers()
         # One turn tells the proxy whose connections died, before the held message could be passed on.
@@ -250,7 +286,7 @@ class Sandbox:
         self._write_clock(EPOCH)
         self.ask("setup")
         self._leftovers.sort_new(after_setup=True)
-        if self.adapter.keeps != "nothing":
+        if self.memory.keeps_connections:
             self.kill()
         if self.database:
             self.database.learn()
@@ -258,7 +294,7 @@ class Sandbox:
     def capture(self, lost: str = "", stop: Stop | None = None) -> Image:
         """What a kill would leave now, or with `lost`, what that form of power loss would."""
         files = self._files = folder.capture(self.data, self._files)
-        if lost == "torn":
+        if lost == TORN_WRITE:
             if (
                 isinstance(stop, seccomp.FileStop)
                 and stop.kind == "write"
@@ -336,7 +372,7 @@ class Sandbox:
         self._disturbed = False
 
     def _living(self) -> Living:
-        daemons = () if self.adapter.keeps == "anything" else self._helpers()
+        daemons = () if self.memory.keeps_state else self._helpers()
         return Living([caller.pid for caller in self.callers], daemons, self.host.fixtures)
 
     def _helpers(self) -> set[int]:
@@ -360,18 +396,18 @@ class Sandbox:
 
     def _let_go_of_store(self) -> None:
         """Do the cheapest thing that stands for a restart."""
-        if self.adapter.keeps == "anything" or any(caller.call or caller.raised for caller in self.callers):
+        if self.memory.keeps_state or any(caller.call or caller.raised for caller in self.callers):
             self.kill()
-        elif self.adapter.keeps == "connections":
+        elif self.memory.keeps_connections:
             started = [caller for caller in self.callers if caller.alive and caller.actor is not None]
             calls = [caller.start(Action("close"), self.memo) for caller in started]
             self._wait_long(
                 lambda: any(call.answer is None for call in calls), HarnessError, "the driver's close failed"
             )
-            for call in calls:
-                call.caller.actor = None
-                if call.answer and call.answer.get("slip"):
-                    raise HarnessError(f"the driver's close raised:\n{call.answer['traceback']}")
+            for caller, call in zip(started, calls, strict=True):
+                caller.actor = None
+                if call.is_slip:
+                    raise HarnessError(f"the driver's close raised:\n{call.traceback}")
             if any(caller.raised for caller in started):
                 self.kill()
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import combinations
 from random import Random
@@ -11,6 +13,7 @@ from typing import Any, NamedTuple
 from aftercrash.api.contract import Action, Model
 from aftercrash.api.scenario import Effort, Start
 from aftercrash.oracle.space import End, drift, ends, mirrored, moves, origin
+from aftercrash.traces.trace import Step, Trace
 
 
 class Case(NamedTuple):
@@ -32,6 +35,13 @@ class Case(NamedTuple):
     @property
     def depth(self) -> int:
         return len(self.prefix) + 1
+
+    @property
+    def identity(self) -> Hashable:
+        return self.start, self.prefix, self.action
+
+    def trace_before(self) -> Trace:
+        return Trace(tuple(self.start.actions), tuple(map(Step, self.prefix)))
 
 
 def every_case(model: Model[Any], start: Start, depth: int, timed: bool) -> Iterator[Case]:
@@ -75,13 +85,26 @@ def every_case(model: Model[Any], start: Start, depth: int, timed: bool) -> Iter
 class Witnesses:
     """The shortest way to each kind of step, in tiers from the coarsest kinds to the finest."""
 
-    def __init__(self, model: Model[Any], starts: Sequence[Start], transitions: int, timed: bool) -> None:
+    def __init__(
+        self,
+        model: Model[Any],
+        starts: Sequence[Start],
+        transitions: int,
+        timed: bool,
+        deadline: float = math.inf,
+    ) -> None:
         self._model, self._timed = model, timed
         self._shapes: dict[tuple[Action, Action], Hashable] = {}
         self.required: dict[str, Case] = {}
         self.tiers: list[dict[Hashable, Case]] = [{}, {}, {}, {}, {}]
+        self.cut_short = False
         for index, start in enumerate(starts):
-            transitions -= self._explore(start, transitions // (len(starts) - index))
+            left = len(starts) - index
+            own_deadline = time.time() + (deadline - time.time()) / left
+            transitions -= self._explore(start, transitions // left, own_deadline)
+
+    def verbs(self) -> tuple[str, ...]:
+        return tuple(sorted({case.action.verb for case in self.tiers[2].values()}))
 
     def choose(self, effort: Effort, faults_reach: Callable[[str], bool], random: Random) -> list[Case]:
         """Each `sometimes`, then as many others as the effort allows. The first that write meet faults."""
@@ -98,7 +121,7 @@ class Witnesses:
         )
         return [case._replace(faulted=case in faulted, raced=case in faulted) for case in chosen]
 
-    def _explore(self, start: Start, most: int) -> int:
+    def _explore(self, start: Start, most: int, deadline: float) -> int:
         model, first, count = self._model, origin(self._model, start), 0
         frontier: list[tuple[Any, tuple[Action, ...], Hashable]] = [(first, (), None)]
         seen = {first}
@@ -112,6 +135,9 @@ class Witnesses:
                             seen.add(end.state)
                             frontier.append((end.state, (*prefix, action), shape))
             if count >= most:
+                break
+            if time.time() > deadline:
+                self.cut_short = True
                 break
         return count
 

@@ -1,133 +1,132 @@
-"""Random traces, from a Hypothesis state machine that is built from the model.
+"""The Hypothesis state machine, whose rules call the live target.
 
-The rules draw on the model alone, so no draw depends on what a target did. Traces are reduced elsewhere,
-in far fewer executions than shrinking the draws would take.
+Every rule is always enabled and draws values of a fixed shape. So what Hypothesis draws never depends on what
+the target did, and a flaky target can't make the draws flaky.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Sequence
-from random import Random
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any, TypeVar
 
-from hypothesis import HealthCheck, Phase, Verbosity, settings
 from hypothesis import strategies as st
-from hypothesis.internal.conjecture.providers import AVAILABLE_PROVIDERS, PrimitiveProvider
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from aftercrash.api.contract import Action, Model
-from aftercrash.api.scenario import Start
-from aftercrash.oracle.space import End, drift, ends, moves, origin
-from aftercrash.traces.trace import RETRY, Fault, Step, Trace
+from aftercrash.errors import HarnessError
+from aftercrash.search.walk import Choice, Walk
+from aftercrash.traces.trace import (
+    CONTINUE,
+    CRASH,
+    IO_ERROR,
+    LOST_RESPONSE,
+    PAUSE,
+    POWER_LOSS,
+    RESTART,
+    RETRY,
+)
 
-CHOICE = st.integers(0, 2**20)
-SPARE = 3
-"""Swarm testing leaves many runs with one or two rules, so more are drawn than are kept."""
-
-
-class Seeded(PrimitiveProvider):
-    """A Hypothesis backend. The usual one mixes in constants from loaded modules, so a seed would not repeat."""
-
-    random = Random(0)
-
-    def draw_boolean(self, p: float = 0.5) -> bool:
-        return self.random.random() < p
-
-    def draw_integer(self, min_value: int | None = None, max_value: int | None = None, **_: Any) -> int:
-        return self.random.randint(min_value or 0, 2**32 if max_value is None else max_value)
-
-    def draw_float(self, *_: Any, **__: Any) -> Any:
-        raise TypeError("the rules draw only booleans and integers")
-
-    draw_string = draw_bytes = draw_float
+# Hypothesis mixes the constants of loaded modules into its integers, except those under 100.
+# Built from such digits, a number depends on the seed alone.
+_DIGIT = st.integers(0, 99)
+NUMBER = st.builds(lambda low, high: 100 * high + low, _DIGIT, _DIGIT)
+CHOICE = st.builds(Choice, NUMBER, NUMBER, NUMBER)
+MOST_CALM = 4
 
 
-AVAILABLE_PROVIDERS["aftercrash"] = Seeded
-
-
-class Walk(RuleBasedStateMachine):
-    model: Model[Any]
-    starts: Sequence[Start]
-    faults: Sequence[str]
-    walks: dict[Trace, int]
+class Machine(RuleBasedStateMachine):
+    """A subclass says where its walks run, and what becomes of a failure."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.setup: tuple[Action, ...] = ()
-        self.steps: list[Step] = []
-        self.kinds: set[Any] = set()
-        self.state: Any = None
+        self._walk: Walk | None = None
+        self._start = self._calm = 0
 
-    @initialize(choice=CHOICE)
-    def begin(self, choice: int) -> None:
-        start = self.starts[choice % len(self.starts)]
-        self.setup, self.state = tuple(start.actions), origin(self.model, start)
+    def open_walk(self, start: int, calm: int) -> Walk:
+        raise NotImplementedError
+
+    def move(self, how: Callable[[Walk], object]) -> None:
+        """Do what a rule asks for."""
+        raise NotImplementedError
+
+    @property
+    def walk(self) -> Walk:
+        # Hypothesis begins with an example of no steps, which should cost the target nothing.
+        self._walk = self._walk or self.open_walk(self._start, self._calm)
+        return self._walk
+
+    @initialize(start=NUMBER, calm=st.integers(0, MOST_CALM))
+    def begin(self, start: int, calm: int) -> None:
+        self._start, self._calm = start, calm
 
     @rule(choice=CHOICE)
-    def progress(self, choice: int) -> None:
-        self.take(choice, lambda action: True)
-
-    def take(self, choice: int, wanted: Callable[[Action], bool]) -> None:
-        """Take one of the wanted actions. Each way to be decided is as likely, and most often one that writes."""
-        random = Random(choice)
-        self.state = random.choice(drift(self.model, [self.state]))
-        actions = moves(self.model, self.state, "lease-expiry" in self.faults)
-        kinds: dict[Any, list[tuple[Action, End]]] = defaultdict(list)
-        for action in [each for each in actions if wanted(each)] or actions:
-            for end in ends(self.model, self.state, action)[:1]:
-                kinds[end.state != self.state, end.request.verb, end.marks].append((action, end))
-        if not kinds:
-            return
-        moving = [kind for kind in kinds if kind[0]]
-        kind = random.choice(moving if moving and random.random() < 0.65 else list(kinds))
-        action, end = random.choice(kinds[kind])
-        self.kinds.add(kind)
-        self.state = end.state
-        if end.writes and "lost-response" in self.faults and random.random() < 0.1:
-            self.steps += [Step(action, Fault("lost-response")), Step(RETRY)][: random.randint(1, 2)]
-        else:
-            self.steps.append(Step(action))
-
-    def teardown(self) -> None:
-        if self.steps:
-            self.walks[Trace(self.setup, tuple(self.steps))] = len(self.kinds)
+    def any_action(self, choice: Choice) -> None:
+        self.move(lambda walk: walk.act(choice))
 
 
-def _rule_for(verb: str) -> Any:
-    def take(self: Walk, choice: int) -> None:
-        self.take(choice, lambda action: action.verb == verb)
-
-    take.__name__ = f"do_{verb}"
-    return rule(choice=CHOICE)(take)
+M = TypeVar("M", bound=Machine)
 
 
-def random_traces(
-    model: Model[Any],
-    starts: Sequence[Start],
-    verbs: Sequence[str],
-    faults: Sequence[str],
-    count: int,
-    length: int,
-    seed: int,
-) -> list[Trace]:
-    walks: dict[Trace, int] = {}
-    rules = {f"do_{verb}": _rule_for(verb) for verb in verbs}
-    machine = type(
-        "Machine", (Walk,), {"model": model, "starts": starts, "faults": faults, "walks": walks, **rules}
-    )
-    Seeded.random = Random(seed)
-    every_setting = settings(
-        backend="aftercrash",
-        database=None,
-        deadline=None,
-        derandomize=True,
-        max_examples=count * SPARE,
-        phases=[Phase.generate],
-        stateful_step_count=length + 1,
-        suppress_health_check=list(HealthCheck),
-        verbosity=Verbosity.quiet,
-    )
-    run_state_machine_as_test(machine, settings=every_setting)
-    richest = set(sorted(walks, key=lambda trace: -walks[trace])[:count])
-    return [trace for trace in walks if trace in richest]
+def with_rules(base: type[M], model: Model[Any], verbs: Iterable[str], faults: Collection[str]) -> type[M]:
+    """A machine with a rule for each verb and each fault. `clock` is a verb if the model has deadlines."""
+    rules = {f"do_{verb}": _verb_rule(verb, _strategies(model, verb)) for verb in (*verbs, *model.strategies)}
+    names = {
+        CRASH: "crash",
+        LOST_RESPONSE: "lose_response",
+        PAUSE: "hold",
+        IO_ERROR: "fail_io",
+        POWER_LOSS: "lose_power",
+    }
+    rules |= {name: _fault_rule(kind) for kind, name in names.items() if kind in faults}
+    if set(faults) & set(names) - {PAUSE}:
+        rules["retry"] = _engine_rule(RETRY)
+    if CRASH in faults:
+        rules["restart"] = _engine_rule(RESTART)
+    if PAUSE in faults:
+        rules["go_on"] = _engine_rule(CONTINUE)
+    members = {}
+    for name, (function, arguments) in rules.items():
+        function.__name__ = function.__qualname__ = name
+        members[name] = rule(choice=CHOICE, **arguments)(function)
+    return type(base.__name__, (base,), members)
+
+
+Rule = tuple[Callable[..., None], dict[str, Any]]
+"""A function, and what it draws besides its choice."""
+
+
+def _verb_rule(verb: str, strategies: Mapping[str, st.SearchStrategy[Any]]) -> Rule:
+    def plain(self: Machine, choice: Choice) -> None:
+        self.move(lambda walk: walk.act(choice, verb))
+
+    def drawing(self: Machine, choice: Choice, values: dict[str, Any]) -> None:
+        # The values stay for later steps of this verb, so that faults meet them too.
+        self.move(lambda walk: walk.drawn.update({verb: values if choice.point % 4 else {}}))
+        plain(self, choice)
+
+    return (drawing, {"values": st.fixed_dictionaries(dict(strategies))}) if strategies else (plain, {})
+
+
+def _fault_rule(kind: str) -> Rule:
+    def inject(self: Machine, choice: Choice) -> None:
+        self.move(lambda walk: walk.act(choice, fault=kind))
+
+    return inject, {}
+
+
+def _engine_rule(action: Action) -> Rule:
+    def take(self: Machine, choice: Choice) -> None:
+        self.move(lambda walk: walk.engine_step(action, choice))
+
+    return take, {}
+
+
+def _strategies(model: Model[Any], verb: str) -> Mapping[str, st.SearchStrategy[Any]]:
+    given = model.strategies.get(verb, {})
+    if not isinstance(given, Mapping) or not all(
+        isinstance(each, st.SearchStrategy) for each in given.values()
+    ):
+        raise HarnessError(
+            f'Model.strategies[{verb!r}] is not a strategy for each argument; write {{"name": st.text()}}'
+        )
+    return given

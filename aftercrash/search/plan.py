@@ -2,122 +2,124 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Sequence
 from itertools import zip_longest
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
-from aftercrash.api.contract import Model
-from aftercrash.api.scenario import PROFILES
+from aftercrash.execute.faults import KINDS
 from aftercrash.execute.job import Job
 from aftercrash.oracle.space import vet
 from aftercrash.search.cases import Case, Witnesses, every_case
-from aftercrash.traces.trace import Trace
+from aftercrash.search.policy import Policy
+from aftercrash.traces.trace import LEASE_EXPIRY, LOST_RESPONSE
 from aftercrash.uncollected import uncollected
 
 T = TypeVar("T")
-PLAIN_CASES, PLAIN_TRACES, HURT_TRACES = 160, 16, 8
+PLAIN_CASES, PLAIN_WALKS, WATCHED_WALKS = 160, 16, 8
 
 
 class Unit(NamedTuple):
     seed: int = 0
     cases: tuple[Case, ...] = ()
-    traces: tuple[tuple[Trace, str], ...] = ()
-    """Random traces, each with the form of fault that it is to meet at a point, if any."""
-    witnessed: tuple[str, ...] = ()
-    """The `sometimes` properties for which the whole plan has a witness."""
+    walks: tuple[str, ...] = ()
+    """For each walk of the Hypothesis machine, the fault that it must meet at a point, or ""."""
+    verbs: tuple[str, ...] = ()
+    """Those that get a rule of their own in the machine."""
+
+
+class Plan(NamedTuple):
+    units: list[Unit]
+    witnessed: set[str]
+    """The `sometimes` properties for which it has a witness."""
+    undone: set[tuple[str, int]]
+    """Each start and depth that there was no time to plan."""
+    cut_short: bool
 
 
 @uncollected()
-def plan(job: Job) -> list[Unit]:
-    random = Random(job.search.seed)
-    model, effort, timed = job.model, job.effort, "lease-expiry" in job.faults
-    witnesses = _witnesses(job, model, timed)
-    chosen = witnesses.choose(effort, job.scenario.faults_reach, random)
-    exhaustive = "exhaustive" in job.search.kinds
-    cases = _with_exhaustive(job, chosen, timed) if exhaustive else chosen
-    if not (exhaustive and set(job.faults) - {"lease-expiry"}):
+def plan(job: Job, deadline: float = math.inf) -> Plan:
+    policy, random = Policy.of(job), Random(job.search.seed)
+    witnesses = _witnesses(job, policy, _share(deadline, 2))
+    cases = witnesses.choose(policy.effort, job.scenario.faults_reach, random)
+    undone: set[tuple[str, int]] = set()
+    if policy.depths:
+        cases, undone = _with_exhaustive(job, policy, cases, deadline)
+    if not (policy.depths and set(job.faults) & set(KINDS)):
         cases = [case._replace(faulted=False, raced=False) for case in cases]
+    watched = [case for case in cases if case.watched]
+    plain = _in_order([case for case in cases if not case.watched])
     kinds = [
-        [Unit(cases=part) for part in _parts([case for case in cases if case.watched], effort.batch)],
-        [
-            Unit(cases=part)
-            for part in _parts(_in_order([case for case in cases if not case.watched]), PLAIN_CASES)
-        ],
+        [Unit(cases=part) for part in _parts(watched, policy.effort.batch)],
+        [Unit(cases=part) for part in _parts(plain, PLAIN_CASES)],
     ]
-    if "random" in job.search.kinds and effort.traces:
-        verbs = sorted({case.action.verb for case in witnesses.tiers[2].values()})
-        kinds += _random_units(job, verbs, random.getrandbits(32))
+    if policy.random:
+        kinds += _walks(job, policy, witnesses.verbs())
     # Each kind of unit comes early, so that a search that is cut short has tried a little of everything.
-    units = [unit for row in zip_longest(*kinds) for unit in row if unit]
-    witnessed = tuple(sorted(witnesses.required))
-    return [unit._replace(seed=random.getrandbits(32), witnessed=witnessed) for unit in units]
+    units = [
+        unit._replace(seed=random.getrandbits(32)) for row in zip_longest(*kinds) for unit in row if unit
+    ]
+    return Plan(units, set(witnesses.required), undone, witnesses.cut_short or bool(undone))
 
 
-def depths(job: Job) -> dict[str, int]:
-    """The depth of the exhaustive search from each start."""
-    if "exhaustive" not in job.search.kinds:
-        return {}
-    return {start.name: start.depth[PROFILES.index(job.search.profile)] for start in job.scenario.starts}
+def _share(deadline: float, parts: int) -> float:
+    """The end of the first of equal parts of the time that is left."""
+    return time.time() + (deadline - time.time()) / parts
 
 
-_last: list[Any] = [None, None]
+_explored: list[tuple[Any, Witnesses]] = []
 
 
-def _witnesses(job: Job, model: Model[Any], timed: bool) -> Witnesses:
+def _witnesses(job: Job, policy: Policy, deadline: float) -> Witnesses:
     # A scenario's backends most often share a model, and exploring it is the slow part of planning.
-    key = (job.source, model, job.effort.explore, timed)
-    if _last[0] != key:
-        starts = job.scenario.starts
+    model, starts, timed = job.model, job.scenario.starts, LEASE_EXPIRY in job.faults
+    key = (job.source, model, policy.effort.explore, timed)
+    if not _explored or _explored[0][0] != key or _explored[0][1].cut_short:
         vet(model, starts)
-        _last[:] = key, Witnesses(model, starts, job.effort.explore, timed)
-    witnesses: Witnesses = _last[1]
-    return witnesses
+        _explored[:] = [(key, Witnesses(model, starts, policy.effort.explore, timed, deadline))]
+    return _explored[0][1]
 
 
-def _with_exhaustive(job: Job, chosen: list[Case], timed: bool) -> list[Case]:
-    deep = job.search.profile == "deep"
-    cases = {case[:3]: case for case in chosen}
-    raced_witnesses = {case[:3] for case in chosen if case.raced}
-    for start in job.scenario.starts:
-        cases = {
-            (start, (), each): Case(start, (), each, True, raced=start.raced) for each in start.plain
-        } | cases
-        cases |= {
-            (start, (), each): Case(
-                start, (), each, True, faulted=True, raced=start.raced or (start, (), each) in raced_witnesses
-            )
-            for each in start.faulted
-        }
-        for case in every_case(job.model, start, depths(job)[start.name], timed):
-            faulted = case.writes or (deep and case.action.verb != "clock")
-            raced = (case.writes and (deep or start.raced)) or cases.get(case[:3], case).raced
-            reached = job.scenario.faults_reach(case.action.verb)
-            cases[case[:3]] = case._replace(faulted=faulted and reached, raced=raced and reached)
-    return sorted(cases.values(), key=lambda case: (not case.raced, case.depth))
+def _with_exhaustive(
+    job: Job, policy: Policy, chosen: list[Case], deadline: float
+) -> tuple[list[Case], set[tuple[str, int]]]:
+    scenario, undone = job.scenario, set()
+    cases = {case.identity: case for case in chosen}
+    raced_witnesses = {case.identity for case in chosen if case.raced}
+    for index, start in enumerate(scenario.starts):
+        plain = (Case(start, (), each, True, raced=start.raced) for each in start.plain)
+        cases = {case.identity: case for case in plain} | cases
+        for case in (Case(start, (), each, True, faulted=True) for each in start.faulted):
+            cases[case.identity] = case._replace(raced=start.raced or case.identity in raced_witnesses)
+        own_deadline = _share(deadline, len(scenario.starts) - index)
+        for case in every_case(job.model, start, policy.depths[start.name], LEASE_EXPIRY in job.faults):
+            if time.time() > own_deadline:
+                undone.add((start.name, case.depth))
+                break
+            faulted = case.writes or (policy.every_step and case.action.verb != "clock")
+            raced = case.writes and (policy.every_step or start.raced)
+            raced = raced or cases.get(case.identity, case).raced
+            reached = scenario.faults_reach(case.action.verb)
+            cases[case.identity] = case._replace(faulted=faulted and reached, raced=raced and reached)
+    return sorted(cases.values(), key=lambda case: (not case.raced, case.depth)), undone
 
 
-def _random_units(job: Job, verbs: list[str], seed: int) -> list[list[Unit]]:
-    from aftercrash.search.machine import random_traces
-
-    forms = [form for form in _forms(job) if form.partition(" ")[0] in job.faults]
-    hurt = -(-job.effort.traces // 3) if forms else 0
-    if "exhaustive" not in job.search.kinds:
-        hurt = max(hurt, len(forms))
-    count = max(job.effort.traces, hurt)
-    traces = random_traces(job.model, job.scenario.starts, verbs, job.faults, count, job.effort.length, seed)
-    faulty = [
-        (traces[index % len(traces)], forms[index % len(forms)]) for index in range(hurt if traces else 0)
-    ]
+def _walks(job: Job, policy: Policy, verbs: tuple[str, ...]) -> list[list[Unit]]:
+    """One walk in three meets a fault at a point. The rest run unwatched, which is quicker."""
+    total, kinds = policy.effort.traces, [kind for kind in KINDS if kind in job.faults]
+    if job.backend != "postgresql" and policy.depths and kinds != [LOST_RESPONSE]:
+        # There it has no point but the reply, which an unwatched walk reaches too.
+        kinds = [kind for kind in kinds if kind != LOST_RESPONSE]
+    count = math.ceil(total / 3) if kinds else 0
+    if total and not policy.depths:
+        count = max(count, len(kinds))
+    watched, plain = [kinds[index % len(kinds)] for index in range(count)], [""] * (total - count)
     return [
-        [Unit(traces=part) for part in _parts(faulty, HURT_TRACES)],
-        [Unit(traces=part) for part in _parts([(trace, "") for trace in traces[hurt:]], PLAIN_TRACES)],
+        [Unit(walks=part, verbs=verbs) for part in _parts(watched, WATCHED_WALKS)],
+        [Unit(walks=part, verbs=verbs) for part in _parts(plain, PLAIN_WALKS)],
     ]
-
-
-def _forms(job: Job) -> list[str]:
-    lost = "lost-response database" if job.backend == "postgresql" else "lost-response"
-    return ["crash", "pause", lost, "crash restart", "crash caller", "power-loss", "io-error"]
 
 
 def _in_order(cases: list[Case]) -> list[Case]:
@@ -127,7 +129,7 @@ def _in_order(cases: list[Case]) -> list[Case]:
 
 def _parts(items: Sequence[T], size: int) -> list[tuple[T, ...]]:
     """Runs of nearly equal length, none longer than `size`."""
-    count = -(-len(items) // size)
+    count = math.ceil(len(items) / size)
     return [
         tuple(items[index * len(items) // count : (index + 1) * len(items) // count])
         for index in range(count)

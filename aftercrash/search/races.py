@@ -11,8 +11,8 @@ from aftercrash.api.contract import Action, Model
 from aftercrash.api.scenario import Scenario
 from aftercrash.oracle.space import End, ends, mirrored, moves
 from aftercrash.sandbox.points import WORLD, globs
-from aftercrash.search.images import Passed
-from aftercrash.traces.trace import CONTINUE, REPLY, Fault, Point, Step
+from aftercrash.search.crash_images import WritePoint
+from aftercrash.traces.trace import CONTINUE, PAUSE, REPLY, Fault, Point, Step
 
 Rival = tuple[Action, ...]
 
@@ -35,15 +35,13 @@ def races(
     model: Model[Any],
     state: Any,
     action: Action,
-    passed: list[Passed],
+    passed: list[WritePoint],
     timed: bool,
+    single: bool,
     random: Random,
 ) -> list[tuple[Step, ...]]:
     """Every race of one step, ordered so that any prefix of the list is varied."""
-    places, rivals = (
-        _places(scenario, passed),
-        _rivals(model, state, action, timed, scenario.adapter.keeps == "anything"),
-    )
+    places, rivals = _places(scenario, passed), _rivals(model, state, action, timed, single)
     # Where the scenario names places, each verb of a rival gets its turn there.
     pairs = [("named", kind) for kind in random.sample(sorted(rivals), len(rivals)) if " " in kind]
     pairs += [*LIKELY, *((place, kind) for place in places for kind in sorted(rivals) if " " not in kind)]
@@ -52,12 +50,10 @@ def races(
         bucket = [(point, rival) for point in places.get(place, ()) for rival in rivals.get(kind, ())]
         buckets.append(random.sample(bucket, len(bucket)))
     chosen = dict.fromkeys(pair for row in zip_longest(*buckets) for pair in row if pair)
-    return [
-        (Step(action, Fault("pause", point)), *map(Step, rival), Step(CONTINUE)) for point, rival in chosen
-    ]
+    return [(Step(action, Fault(PAUSE, point)), *map(Step, rival), Step(CONTINUE)) for point, rival in chosen]
 
 
-def _places(scenario: Scenario, passed: list[Passed]) -> dict[str, list[Point]]:
+def _places(scenario: Scenario, passed: list[WritePoint]) -> dict[str, list[Point]]:
     points = [each.point for each in passed if each.point != REPLY]
     commit = next((index for index, each in enumerate(passed) if each.commits), 0)
     named, lock = (

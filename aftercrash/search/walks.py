@@ -1,86 +1,92 @@
-"""Runs a unit's random traces on long-lived processes, with real faults.
-
-Points are known only once a step has run. So a trace runs as it is, and then again with a fault at one of
-the points that were seen.
-"""
+"""Runs a unit's walks: the Hypothesis machine, on long-lived processes and with real faults."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from random import Random
 
+from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
+from hypothesis.errors import HypothesisException
+from hypothesis.stateful import run_state_machine_as_test
+
+from aftercrash.errors import HarnessError
 from aftercrash.execute.bench import Bench
-from aftercrash.sandbox.points import WORLD
-from aftercrash.sandbox.stop import Stop
+from aftercrash.search.machine import Machine, with_rules
 from aftercrash.search.plan import Unit
-from aftercrash.search.sweep import WIRE
-from aftercrash.traces.trace import CONTINUE, HOWS, REPLY, RESTART, RETRY, Fault, Step, Trace
+from aftercrash.search.policy import Policy
+from aftercrash.search.walk import Walk
+from aftercrash.traces.trace import LOST_RESPONSE
 
-SECOND_FAULT = 0.25
+TRIES_FOR_A_FAULT = 4
 
 
-def walk(bench: Bench, unit: Unit) -> None:
-    random = Random(unit.seed)
-    for trace, form in unit.traces:
-        if bench.out_of_time():
-            return
-        bench.sandbox.watch(bool(form))
-        ran, earliest = _play(bench, trace), 0
-        for _ in range((1 + (random.random() < SECOND_FAULT)) if form else 0):
-            if not ran or not (hurt := _hurt(*ran, form, earliest, random)):
+class _Broken(BaseException):
+    """Carries an error of the harness or the adapter past Hypothesis, which would take it for a failing test."""
+
+
+class SearchMachine(Machine):
+    """A failure ends its walk and is noted on the bench. Hypothesis never hears of it, and so never shrinks it."""
+
+    bench: Bench
+    due: str
+    hurried: bool
+    """The fault that is due comes at the first step that writes."""
+    walks: list[Walk]
+
+    def open_walk(self, start: int, calm: int) -> Walk:
+        starts = self.bench.scenario.starts
+        walk = Walk(self.bench, starts[start % len(starts)], self.bench.job.faults, watched=bool(self.due))
+        walk.due, walk.calm = self.due, 0 if self.hurried else calm
+        self.walks.append(walk)
+        return walk
+
+    def move(self, how: Callable[[Walk], object]) -> None:
+        try:
+            if not self.bench.must_stop() and not self.walk.execution.failure:
+                how(self.walk)
+        except Exception as error:
+            self._walk = None
+            raise _Broken from error
+
+    def teardown(self) -> None:
+        try:
+            if self._walk:
+                self.bench.end(self._walk.execution)
+        except Exception as error:
+            raise _Broken from error
+
+
+def run_walks(bench: Bench, unit: Unit) -> None:
+    random, faults = Random(unit.seed), bench.job.faults
+    # Each walk has a run of its own, since the examples of one run are largely mutations of each other.
+    # The first example of a run is always the empty one.
+    one_walk = settings(
+        backend="hypothesis",
+        database=None,
+        deadline=None,
+        derandomize=False,
+        max_examples=2,
+        phases=[Phase.generate],
+        stateful_step_count=Policy.of(bench.job).effort.length + 1,
+        suppress_health_check=list(HealthCheck),
+        verbosity=Verbosity.quiet,
+    )
+    kinds = faults if any(unit.walks) else [kind for kind in faults if kind == LOST_RESPONSE]
+    machine = with_rules(SearchMachine, bench.model, unit.verbs, kinds)
+    machine.bench = bench
+    for machine.due in unit.walks:
+        for tried in range(TRIES_FOR_A_FAULT):
+            machine.hurried, machine.walks = tried > 0, []
+            _run(seed(random.getrandbits(32))(machine), one_walk)
+            if bench.must_stop() or any(not each.due or each.execution.failure for each in machine.walks):
                 break
-            trace, earliest = hurt
-            ran = _play(bench, trace)
 
 
-def _play(bench: Bench, trace: Trace) -> tuple[Trace, list[list[Stop]]] | None:
-    """The steps that did run, and the points of each, unless the trace gave a finding."""
-    execution = bench.fresh(power=trace.has("power-loss"))
-    points: list[list[Stop]] = []
-    with bench.judging(execution, ends=False):
-        bench.set_up(execution, trace.setup)
-        for step in trace.steps:
-            seen: list[Stop] = []
-            execution.run(step, seen.append)
-            reached = bench.scenario.faults_reach(execution.events[-1].request.verb) if seen else False
-            points += [seen if reached else []] * (len(execution.trace.steps) - len(points))
-        bench.end(execution)
-        return execution.trace, points
-    return None
-
-
-def _hurt(
-    trace: Trace, points: list[list[Stop]], form: str, earliest: int, random: Random
-) -> tuple[Trace, int] | None:
-    """The trace with one more fault, and the first step after that fault."""
-    kind, _, variant = form.partition(" ")
-    options = [
-        (index, fitting)
-        for index, stops in enumerate(points)
-        if index >= earliest and not trace.steps[index].fault
-        if (fitting := [stop for stop in stops if _fits(stop, kind, variant)])
-    ]
-    if not options:
-        return None
-    # Most steps are refusals and most points are locks, so lean towards the writes.
-    writes = [sum(stop.durable for stop in stops) for _, stops in options]
-    index, stops = random.choices(options, [1 + 9 * (count > min(writes)) for count in writes])[0]
-    stop = random.choice(random.choice([stops, [each for each in stops if each.after] or stops]))
-    steps = list(trace.steps)
-    if variant == "restart":
-        steps.insert(index + 1, Step(RESTART))
-    else:
-        hows = ("EIO",) if kind == "io-error" and stop.kind != "write" else HOWS[kind]
-        how = ("caller" if variant else "") if kind == "crash" else random.choice(hows)
-        steps[index] = Step(steps[index].action, Fault(kind, stop.point, how))
-        gap = random.randint(1, 3) if kind == "pause" else random.choice([0, 0, 1, 3])
-        steps.insert(index + 1 + gap, Step(CONTINUE if kind == "pause" else RETRY))
-        index += gap + 1 if kind == "pause" else 0
-    return Trace(trace.setup, tuple(steps)), index + 1
-
-
-def _fits(stop: Stop, kind: str, variant: str) -> bool:
-    if kind == "lost-response":
-        return stop.kind in WIRE if variant else stop.point == REPLY
-    if kind == "io-error":
-        return stop.kind in ("write", "sync", *WIRE) and not stop.path.startswith(WORLD)
-    return stop.point != REPLY if kind == "pause" else stop.kind != "lock"
+def _run(machine: type[SearchMachine], chosen: settings) -> None:
+    try:
+        run_state_machine_as_test(machine, settings=chosen)
+    except _Broken as broken:
+        assert broken.__cause__
+        raise broken.__cause__ from None
+    except HypothesisException as error:
+        raise HarnessError(f"Hypothesis can't draw from Model.strategies: {error}") from None

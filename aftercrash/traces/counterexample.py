@@ -11,12 +11,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
 
 from aftercrash.api.contract import Action
+from aftercrash.api.scenario import FAULTS
 from aftercrash.errors import HarnessError
-from aftercrash.traces.failure import Failure, Sighting
+from aftercrash.traces.failure import Fired, Key, Sighting, without_prose
 from aftercrash.traces.trace import (
     CLOCK_MOVES,
     CONTINUE,
-    HOWS,
+    FORMS,
+    IO_ERROR,
+    LEASE_EXPIRY,
+    POWER_LOSS,
     REPLY,
     RESTART,
     RETRY,
@@ -24,6 +28,7 @@ from aftercrash.traces.trace import (
     Point,
     Step,
     Trace,
+    aims_at_deadline,
 )
 
 FORMAT = 1
@@ -44,16 +49,18 @@ class SavedPoint(Strict):
 
 
 class SavedFault(Strict):
-    kind: Literal["crash", "lost-response", "pause", "io-error", "power-loss"]
+    kind: str
     how: str = ""
     at: SavedPoint | None = None
     after: str = ""
 
     @model_validator(mode="after")
     def _has_a_known_form(self) -> Self:
-        if self.how not in HOWS[self.kind]:
-            raise ValueError(f"`how` of {self.kind} must be one of {list(HOWS[self.kind])}")
-        if self.kind == "io-error" and not self.at:
+        if self.kind not in FORMS:
+            raise ValueError(f"`kind` must be one of {list(FORMS)}")
+        if self.how not in FORMS[self.kind]:
+            raise ValueError(f"`how` of {self.kind} must be one of {list(FORMS[self.kind])}")
+        if self.kind == IO_ERROR and not self.at:
             raise ValueError("io-error needs a point in `at`")
         return self
 
@@ -80,11 +87,7 @@ class SavedStep(Strict):
                 )
         elif not self.actor and action not in (RESTART, RETRY, CONTINUE):
             raise ValueError(f"{self.do} needs an `actor`")
-        if self.fault and (
-            self.do == "clock"
-            or action == CONTINUE
-            or (action == RESTART and self.fault.kind != "power-loss")
-        ):
+        if self.fault and (self.do == "clock" or (action == RESTART and self.fault.kind != POWER_LOSS)):
             raise ValueError(f"{self.do} can't have the fault {self.fault.kind}")
         return self
 
@@ -119,28 +122,21 @@ class Signature(Strict):
     action: str
     wrong: tuple[str, ...]
     faults: tuple[str, ...] = ()
-    """Each fault that fired. A `*` stands for any text, and alone for any other faults."""
+    """Each fault that fired, with its place. Past the fault's name, a `*` stands for any text."""
     stored: tuple[str, ...] = ()
     """After a wrong reply, what may be wrong in the store too. A `*` stands for any text."""
-
-    def fits(self, sighting: Sighting) -> bool:
-        if (self.property, self.action, self.wrong) != sighting.failure.key():
-            return False
-        patterns = {each: _pattern(each) for each in self.faults}
-        pairs = [
-            (name, fault)
-            for name, each in patterns.items()
-            for fault in sighting.faults
-            if each.fullmatch(fault)
-        ]
-        return {fault for _, fault in pairs} == {*sighting.faults} and {name for name, _ in pairs} >= {
-            *patterns
-        } - {"*"}
 
     @classmethod
     def of(cls, sighting: Sighting) -> Signature:
         name, action, wrong, _, _, stored = sighting.failure
-        return cls(property=name, action=action, wrong=wrong, faults=sighting.faults, stored=stored)
+        faults = tuple(map(str, sighting.faults))
+        return cls(property=name, action=action, wrong=wrong, faults=faults, stored=stored)
+
+    def key(self) -> Key:
+        return self.property, self.action, tuple(sorted(set(map(without_prose, self.wrong))))
+
+    def fired(self) -> list[Fired]:
+        return [Fired.parse(text) for text in self.faults]
 
 
 class Counterexample(Strict):
@@ -176,22 +172,42 @@ class Counterexample(Strict):
             tuple(each.step().action for each in self.setup), tuple(each.step() for each in self.steps)
         )
 
-    def failure_keys(self) -> set[tuple[str, str, tuple[str, ...]]]:
-        """Each failure that it records, whatever the faults, in the form of `Failure.key`."""
-        return {(each.property, each.action, each.wrong) for each in (self.failure, *self.also) if each}
+    def signatures(self) -> list[Signature]:
+        return [each for each in (self.failure, *self.also) if each]
 
-    def is_about(self, failure: Failure) -> bool:
+    def failure_keys(self) -> set[Key]:
+        """Each failure that it records, whatever the faults."""
+        return {each.key() for each in self.signatures()}
+
+    def is_about(self, seen: Signature) -> bool:
         """Whether it records this failure, or none. A record of one defect must not vouch for another."""
-        return not self.failure_keys() or failure.key() in self.failure_keys()
+        return not self.signatures() or seen.key() in self.failure_keys()
 
-    def unexplained(self, failure: Failure) -> set[str]:
+    def unexplained(self, seen: Signature) -> set[str]:
         """What was wrong in the store, and is no part of this record."""
-        allowed = [_pattern(text) for each in (self.failure, *self.also) if each for text in each.stored]
-        return {text for text in failure.stored if not any(each.fullmatch(text) for each in allowed)}
+        allowed = [text for each in self.signatures() for text in each.stored]
+        return {text for text in seen.stored if not any(_fits(pattern, text) for pattern in allowed)}
 
-    def describes(self, sighting: Sighting) -> bool:
-        fits = any(each and each.fits(sighting) for each in (self.failure, *self.also))
-        return fits and not self.unexplained(sighting.failure)
+    def is_own_failure(self, seen: Signature) -> bool:
+        """Whether its own trace failed as recorded. The places of its faults differ from backend to backend."""
+        return not self.signatures() or (self.is_about(seen) and not self.unexplained(seen))
+
+    def describes(self, seen: Signature) -> bool:
+        """Whether a failure of any trace is the one that it records."""
+        alike = [each for each in self.signatures() if each.key() == seen.key()]
+        return any(self._same_faults(each, seen) for each in alike) and not self.unexplained(seen)
+
+    def _same_faults(self, recorded: Signature, seen: Signature) -> bool:
+        patterns: set[str] = set()
+        for text in recorded.faults:
+            if text == LEASE_EXPIRY:
+                # Written with no side of the deadline, it stands for the side that the file's own steps take.
+                actions = (step.action for step in self.trace().steps if aims_at_deadline(step.action))
+                patterns |= {str(Fired.of_clock(action, {})) for action in actions}
+            elif text.startswith((*FAULTS, RESTART.verb)):
+                patterns.add(text)
+        pairs = [(pattern, fault) for pattern in patterns for fault in seen.faults if _fits(pattern, fault)]
+        return {pair[0] for pair in pairs} == patterns and {pair[1] for pair in pairs} == set(seen.faults)
 
     def text(self) -> str:
         """JSON with one line for each step."""
@@ -248,8 +264,8 @@ def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.")[:60]
 
 
-def _pattern(text: str) -> re.Pattern[str]:
-    return re.compile(".*".join(map(re.escape, text.split("*"))))
+def _fits(pattern: str, text: str) -> bool:
+    return bool(re.fullmatch(".*".join(map(re.escape, pattern.split("*"))), text))
 
 
 def _frozen(value: Any, depth: int = 0) -> Any:

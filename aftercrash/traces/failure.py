@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from aftercrash.api.contract import Action, Rule
 from aftercrash.api.patterns import Difference
-from aftercrash.traces.trace import Fault, Trace
+from aftercrash.traces.trace import LEASE_EXPIRY, Fault, Trace
 
 WHOLE = Rule("an interrupted step is whole or absent")
 KEPT = Rule("what was acknowledged is kept")
@@ -21,6 +21,12 @@ RECOVERS = Rule("recovery comes to an end")
 
 WIDTH = 400
 ALTERNATIVES = 2
+HANGS = ("hangs",)
+PROSE = re.compile(r"(error|reply\.error is) \S+ \S+ \S.*", re.DOTALL)
+"""An error of three words or more is a message, which the next release may reword."""
+
+Key = tuple[str, str, tuple[str, ...]]
+"""A failure's property, action and wrong outcome."""
 
 
 class Failure(NamedTuple):
@@ -33,13 +39,46 @@ class Failure(NamedTuple):
     stored: tuple[str, ...] = ()
     """After a wrong reply, what was wrong in the store too, in the form of `wrong`."""
 
-    def key(self) -> tuple[str, str, tuple[str, ...]]:
+    def key(self) -> Key:
         return self.property, self.action, self.wrong
 
 
 class Violated(Exception):
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
+
+
+class Fired(NamedTuple):
+    """A fault that fired, as a signature holds it."""
+
+    kind: str
+    verb: str = ""
+    place: str = ""
+
+    def __str__(self) -> str:
+        text = f"{self.kind} in {self.verb}" if self.verb else self.kind
+        return f"{text}, {self.place}" if self.place else text
+
+    @classmethod
+    def parse(cls, text: str) -> Fired:
+        """Read one from a trace file."""
+        head, _, place = text.partition(", ")
+        kind, _, verb = head.partition(" in ")
+        return cls(kind, verb, place)
+
+    @classmethod
+    def of_clock(cls, action: Action, deadlines: Mapping[str, int]) -> Fired | None:
+        """The expiry that a clock step stands for, with its side of the deadline."""
+        if "seconds" not in action.args:
+            side = action["to"]
+        elif reached := [left for left in deadlines.values() if 0 < left <= action["seconds"]]:
+            side = "at" if action["seconds"] in reached else "past"
+        else:
+            return None
+        return cls(LEASE_EXPIRY, place=f"{side} the deadline")
+
+
+RESTARTED = Fired("restart")
 
 
 class Event(NamedTuple):
@@ -52,6 +91,8 @@ class Event(NamedTuple):
     fault: Fault | None = None
     note: str = ""
     """Stands in for `result` where there was no reply."""
+    resumed: bool = False
+    """It goes on with a call that was held or blocked."""
 
 
 class Sighting(NamedTuple):
@@ -59,8 +100,7 @@ class Sighting(NamedTuple):
 
     trace: Trace
     failure: Failure
-    faults: tuple[str, ...]
-    """Each fault that fired, with its action and class of point."""
+    faults: tuple[Fired, ...]
     events: tuple[Event, ...]
     shortcut: bool
     """It came from an image or a snapshot, and not from an empty store."""
@@ -69,6 +109,11 @@ class Sighting(NamedTuple):
 
     def length(self) -> int:
         return sum(event.phase != "setup" for event in self.events)
+
+    def size(self) -> tuple[int, int, int, str]:
+        """Sorts the simplest first."""
+        text = repr(self.trace)
+        return self.length(), len(self.faults), len(text), text
 
     def kind(self) -> Hashable:
         """All that a known finding is matched on."""
@@ -98,8 +143,13 @@ def mismatch(
         stored = dict.fromkeys(show(each.got, ".".join(each.path)) for found in nearest for each in found)
         expected, shown = f"stored {expected}", f"stored {', '.join(stored)}"
     blank = re.compile("|".join([r"\d+", *(rf"\b{re.escape(name)}\b" for name in names)]))
-    stable = sorted({blank.sub("#", text)[:120] for text in wrong})
+    stable = sorted({blank.sub("#", without_prose(text))[:120] for text in wrong})
     return Failure(rule.name, verb, tuple(stable), expected[:WIDTH], shown[:WIDTH])
+
+
+def without_prose(wrong: str) -> str:
+    message = PROSE.fullmatch(wrong)
+    return f"{message[1]} (a message)" if message else wrong
 
 
 def _nature(expected: Any, got: Any) -> str:

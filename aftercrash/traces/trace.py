@@ -6,30 +6,40 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from aftercrash.api.contract import Action
+from aftercrash.api.scenario import FAULTS
+
+CRASH, LOST_RESPONSE, LEASE_EXPIRY, PAUSE, IO_ERROR, POWER_LOSS = FAULTS
+
+CALLER_ONLY, SHORT_WRITE, TORN_WRITE = "caller", "short", "torn"
+FORMS = {
+    CRASH: ("", CALLER_ONLY),
+    LOST_RESPONSE: ("",),
+    PAUSE: ("",),
+    IO_ERROR: ("EIO", "ENOSPC", SHORT_WRITE),
+    POWER_LOSS: ("all", "data", "names", TORN_WRITE),
+}
+"""The forms of each fault at a point. For a power loss, the form says which unsynced changes are lost."""
 
 
 class Point(NamedTuple):
-    """A place in a step, just before a durable operation."""
+    """A place in a call, just before a durable operation."""
 
     kind: str
     path: str = ""
     occurrence: int = 1
 
+    @property
+    def on_wire(self) -> bool:
+        """Whether it is a message to PostgreSQL."""
+        return self.kind in ("query", "execute", "end", "copy")
+
     def __str__(self) -> str:
-        return f"{self.kind} {self.path}".strip() + (f" #{self.occurrence}" if self.occurrence > 1 else "")
+        name = f"{self.kind} {self.path}".strip()
+        return f"{name} #{self.occurrence}" if self.occurrence > 1 else name
 
 
 REPLY = Point("reply")
-"""After a step's last write, and before its caller hears."""
-
-HOWS = {
-    "crash": ("", "caller"),
-    "lost-response": ("",),
-    "pause": ("",),
-    "io-error": ("EIO", "ENOSPC", "short"),
-    "power-loss": ("all", "data", "names", "torn"),
-}
-"""The forms of each fault. For `power-loss`, the form says which of the unsynced changes are lost."""
+"""After a call's last write, and before its caller hears."""
 
 
 class Fault(NamedTuple):
@@ -37,17 +47,23 @@ class Fault(NamedTuple):
     at: Point = REPLY
     how: str = ""
     after: str = ""
-    """The class of the point: the step's last durable change before it. It is learnt when the fault fires."""
+    """The call's last durable change before the point. It is learnt when the fault fires."""
 
     @property
     def name(self) -> str:
         return f"{self.kind} ({self.how})" if self.how else self.kind
 
+    @property
+    def place(self) -> str:
+        """Where it fired, in words that hold for each point that leaves the same store."""
+        if self.kind == LOST_RESPONSE:
+            return "to the caller" if self.at == REPLY else f"to {self.at.kind} {self.at.path}"
+        return f"after {self.after}" if self.after else "before any write"
+
     def __str__(self) -> str:
-        name = self.name
-        if self.kind == "lost-response":
-            return name if self.at == REPLY else f"lost database response to {self.at}"
-        return f"{name} {'at' if self.kind == 'io-error' else 'before'} {self.at}"
+        if self.kind == LOST_RESPONSE:
+            return self.name if self.at == REPLY else f"lost database response to {self.at}"
+        return f"{self.name} {'at' if self.kind == IO_ERROR else 'before'} {self.at}"
 
 
 class Step(NamedTuple):
@@ -66,6 +82,10 @@ def clock(deadline: str, to: str) -> Action:
     return Action("clock", "", deadline=deadline, to=to)
 
 
+def aims_at_deadline(action: Action) -> bool:
+    return action.verb == "clock" and "seconds" not in action.args
+
+
 def seconds_of(action: Action, deadlines: Mapping[str, int]) -> int | None:
     """How far a clock step moves the clock, or None if its deadline is not ahead."""
     if "seconds" in action.args:
@@ -79,13 +99,24 @@ class Trace(NamedTuple):
     setup: tuple[Action, ...]
     steps: tuple[Step, ...]
 
-    def but(self, index: int, fault: Fault | None) -> Trace:
-        """The same trace with another fault on one step."""
-        step = Step(self.steps[index].action, fault)
-        return Trace(self.setup, (*self.steps[:index], step, *self.steps[index + 1 :]))
+    def then(self, *steps: Step) -> Trace:
+        return Trace(self.setup, (*self.steps, *steps))
 
-    def has(self, kind: str) -> bool:
-        return any(step.fault and step.fault.kind == kind for step in self.steps)
+    def replacing(self, index: int, *steps: Step) -> Trace:
+        """The same trace with these steps, or none, in place of one."""
+        return Trace(self.setup, (*self.steps[:index], *steps, *self.steps[index + 1 :]))
+
+    def with_fault(self, index: int, fault: Fault | None) -> Trace:
+        return self.replacing(index, Step(self.steps[index].action, fault))
+
+    def fault_kinds(self) -> set[str]:
+        kinds = {step.fault.kind for step in self.steps if step.fault}
+        if any(aims_at_deadline(step.action) for step in self.steps):
+            kinds.add(LEASE_EXPIRY)
+        return kinds
+
+    def loses_power(self) -> bool:
+        return POWER_LOSS in self.fault_kinds()
 
     def needs_points(self) -> bool:
-        return self.has("power-loss") or any(step.fault and step.fault.at != REPLY for step in self.steps)
+        return self.loses_power() or any(step.fault and step.fault.at != REPLY for step in self.steps)

@@ -29,5 +29,5 @@ def test_the_result_keeps_the_failure_and_is_minimal(start, data):
     best = [first, *reductions(first, attempt)][-1].trace
     assert attempt(best).failure.property == "wanted" and best.setup == ()
     smaller = [Trace((), best.steps[:n] + best.steps[n + 1 :]) for n in range(len(best.steps))]
-    smaller += [best.but(n, None) for n, step in enumerate(best.steps) if step.fault]
+    smaller += [best.with_fault(n, None) for n, step in enumerate(best.steps) if step.fault]
     assert not any((found := attempt(each)) and found.failure.property == "wanted" for each in smaller)

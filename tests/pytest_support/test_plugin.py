@@ -73,7 +73,7 @@ def test_counterexamples_are_judged_by_their_status_and_known_is_shown(till):
     code, text = run_pytest()
     assert code == 1 and "recorded as open: Free money." in text
     assert outcomes(text) == {
-        "test_scenario[till.books-file]": "KNOWN",
+        "test_scenario[till.books-file]": "FAILED",
         "test_counterexample[open]": "KNOWN",
         "test_counterexample[fixed]": "PASSED",
         **{

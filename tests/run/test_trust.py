@@ -44,12 +44,12 @@ def test_missing_coverage_is_inconclusive(flaw, options, gap):
 
 def test_a_failure_that_does_not_repeat_is_kept_and_is_no_pass():
     result = search("flaky", "")
-    assert (result.verdict, [each.reproduced for each in result.findings]) == ("inconclusive", [(0, 3)])
+    assert (result.verdict, [each.reproduced for each in result.findings]) == ("inconclusive", [(0, 10)])
 
 
 def test_a_failure_that_repeats_only_sometimes_is_a_violation_with_its_count():
     result = search("often", "", fail_fast=True)
-    assert (result.verdict, result.findings[0].reproduced) == ("violation", (2, 3))
+    assert result.verdict == "violation" and result.findings[0].reproduced in [(6, 10), (7, 10)]
 
 
 def test_a_reader_that_shows_the_drivers_memo_is_an_error():
@@ -79,7 +79,7 @@ def test_a_known_finding_hides_only_itself():
     )
     elsewhere = recorded.failure.model_copy(update={"faults": ("crash in add, after rename tokens.json",)})
     assert (
-        search("in-place", known={"torn": recorded.model_copy(update={"failure": elsewhere})}).verdict
+        search("in-place", known={"torn": recorded.model_copy(update={"failure": elsewhere, "also": (), "steps": ()})}).verdict
         == "violation"
     )
 

@@ -23,7 +23,7 @@ from aftercrash.sandbox.inside import guardian
 def test_a_database_that_dies_is_not_blamed_on_the_target():
     work = job("pg-sound")
     with Worker() as worker:
-        unit = worker.do(Task(work, prepare))[0]
+        unit = worker.do(Task(work, prepare)).units[0]
         worker.do(Task(work, perform, (unit,)))
         worker.bench.sandbox.server._cluster._guarded.kill()
         with pytest.raises(Unavailable, match="PostgreSQL"):

@@ -23,7 +23,8 @@ def job(flaw, faults="crash", **search):
 
 
 def search(flaw, faults="crash", known=None, workers=1, fail_fast=False, **options):
-    run = Run(job(flaw, faults, **options), known or {})
+    records = {name: each.model_copy(update={"status": "open"}) for name, each in (known or {}).items()}
+    run = Run(job(flaw, faults, **options), records)
     with Pool(workers) as pool:
         list(progress([run], pool, fail_fast))
     return run.result

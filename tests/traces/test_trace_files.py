@@ -8,7 +8,7 @@ from aftercrash import Action
 from aftercrash.errors import HarnessError
 from aftercrash.traces.counterexample import Counterexample, read
 from aftercrash.traces.failure import Failure, Sighting
-from aftercrash.traces.trace import HOWS, RESTART, RETRY, Fault, Point, Step, Trace, clock
+from aftercrash.traces.trace import FORMS, RESTART, RETRY, Fault, Point, Step, Trace, clock
 
 SEEDED = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 words = st.from_regex(r"[a-z]{1,5}", fullmatch=True).filter(lambda word: word != "clock")
@@ -21,7 +21,7 @@ actions = st.builds(
     words,
     st.dictionaries(words, values, max_size=3),
 )
-forms = st.sampled_from([(kind, how) for kind, hows in HOWS.items() for how in hows])
+forms = st.sampled_from([(kind, how) for kind, hows in FORMS.items() for how in hows])
 points = st.builds(Point, st.just("write"), st.text(), st.integers(1, 9))
 faults = st.builds(lambda form, at, after: Fault(form[0], at, form[1], after), forms, points, st.text())
 steps = st.builds(Step, actions, st.none() | faults) | st.sampled_from(

@@ -14,6 +14,7 @@ import platform
 import struct
 import subprocess
 import sys
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
@@ -155,6 +156,9 @@ class FileStop(Stop):
         with suppress(OSError):
             return os.stat(self.descriptor).st_nlink > 1
         return False
+
+    def is_made_by(self, pids: Collection[int]) -> bool:
+        return any(os.path.exists(f"/proc/{pid}/task/{self.thread}") for pid in pids)
 
     def go(self) -> None:
         self._answer(0, 0, 1)

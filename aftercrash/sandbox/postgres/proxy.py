@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import select
 import socket
 import time
+from collections.abc import Collection
 from contextlib import suppress
+from functools import cached_property
+from glob import glob
 
 from aftercrash.errors import Unavailable
 from aftercrash.sandbox.loop import Loop
@@ -24,6 +28,13 @@ class WireStop(Stop):
     def go(self) -> None:
         self.taken = True
         self._link.resume()
+
+    def is_made_by(self, pids: Collection[int]) -> bool:
+        for descriptor in (each for pid in pids for each in glob(f"/proc/{pid}/fd/*")):
+            with suppress(OSError):
+                if os.readlink(descriptor) == self._link.far_end:
+                    return True
+        return False
 
     def cut(self) -> None:
         """Let the server act on the message, and break the connection in place of the reply."""
@@ -47,6 +58,19 @@ class Link:
         for end in (client, server):
             end.setblocking(False)
             self._send(end, b"")
+
+    @cached_property
+    def far_end(self) -> str:
+        """The target's socket, as /proc names it among a process's descriptors."""
+        with suppress(OSError):
+            ports = f":{self.client.getpeername()[1]:04X}", f":{self.proxy.port:04X}"
+            # A program that prefers IPv6 reaches 127.0.0.1 through a socket of that family.
+            for table in ("/proc/net/tcp", "/proc/net/tcp6"):
+                with open(table) as lines:
+                    for row in map(str.split, lines):
+                        if (row[1][-5:], row[2][-5:]) == ports:
+                            return f"socket:[{row[9]}]"
+        return ""
 
     def next_stop(self) -> WireStop | None:
         if not self.wire or self.stopped or self.hung_up:
