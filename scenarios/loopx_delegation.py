@@ -73,9 +73,9 @@ scenario = Scenario(
         after("66 operations", *WIDE, members=67),
     ),
     effort={
-        "quick": Effort(witnesses=0, traces=0, explore=1, images=1, kills=0),
-        "ci": Effort(witnesses=0, traces=0, explore=1, images=3),
-        "deep": Effort(witnesses=0, traces=0, explore=1, images=60),
+        "quick": Effort(witnesses=0, traces=1, length=2, explore=1, images=1, kills=0),
+        "ci": Effort(witnesses=0, traces=1, length=2, explore=1, images=3),
+        "deep": Effort(witnesses=0, traces=1, length=2, explore=1, images=60),
     },
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,

@@ -13,7 +13,7 @@ REPORT, PUMP = Action("report", result="conclusion"), Action("pump", "app", serv
 DEEP = (0, 0, 2)
 
 # Only the Todo is in the authority store, so the other backends add little.
-FEW = Effort(witnesses=8, faulted=0, traces=0, explore=10_000)
+FEW = Effort(witnesses=8, faulted=0, traces=1, length=4, explore=10_000)
 
 scenario = Scenario(
     "loopx.delivery",

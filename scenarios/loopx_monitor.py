@@ -14,7 +14,7 @@ CHANGE = POLL.but(material=True, successor="follow-up")
 DEEP = (0, 0, 2)
 
 # The backends share LoopX's decisions, so only the cheapest tries every rule.
-FEW = Effort(witnesses=3, faulted=0, traces=0, explore=5000)
+FEW = Effort(witnesses=3, faulted=0, traces=1, length=4, explore=5000)
 
 scenario = Scenario(
     "loopx.monitor",

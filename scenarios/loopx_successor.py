@@ -18,7 +18,7 @@ FINISH, WAKE = Action("finish", todo="first"), Action("wake")
 DEEP = (0, 0, 2)
 
 # A Turn ends most traces. The backends share LoopX's decisions, so only the cheapest tries every rule.
-FEW = Effort(witnesses=2, faulted=0, traces=0, explore=5000, images=5)
+FEW = Effort(witnesses=2, faulted=0, traces=1, length=4, explore=5000, images=5)
 
 scenario = Scenario(
     "loopx.successor",

@@ -29,7 +29,7 @@ PROGRESS, COMPLETE, REPLAN = (
 RESUME = Action("resume", turn="turn 1")
 OWING = [PROGRESS.but(validator="missing"), Action("quota", slots=0), RESUME, Action("quota", slots=PLENTY)]
 DEEP = (0, 0, 1)
-QUICK = Effort(witnesses=70, faulted=0, races=2, traces=0, explore=8000)
+QUICK = Effort(witnesses=70, faulted=0, races=2, traces=2, length=4, explore=8000)
 # A Turn has over 400 images, in 30 to 50 classes, and each costs a Turn to judge.
 CI = Effort(witnesses=150, faulted=4, races=6, traces=6, length=6, explore=40_000, batch=2, images=80)
 

@@ -79,7 +79,10 @@ def test_a_known_finding_hides_only_itself():
     )
     elsewhere = recorded.failure.model_copy(update={"faults": ("crash in add, after rename tokens.json",)})
     assert (
-        search("in-place", known={"torn": recorded.model_copy(update={"failure": elsewhere, "also": (), "steps": ()})}).verdict
+        search(
+            "in-place",
+            known={"torn": recorded.model_copy(update={"failure": elsewhere, "also": (), "steps": ()})},
+        ).verdict
         == "violation"
     )
 
