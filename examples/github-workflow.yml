@@ -1,5 +1,5 @@
-# Copy to .github/workflows/recovery.yml in LoopX's repository, and set the repository variable
-# AFTERCRASH to what pip should install: a git+https URL with a commit, or a wheel's URL.
+# Copy to .github/workflows/recovery.yml in LoopX's repository, and set AFTERCRASH below to what pip
+# should install: a git+https URL with a commit, or a wheel's URL.
 name: Recovery
 
 on:
@@ -13,7 +13,8 @@ concurrency:
   cancel-in-progress: true
 
 env:
-  AFTERCRASH: ${{ vars.AFTERCRASH }}
+  # Written out, since a fork's pull request gets none of the repository's variables or secrets.
+  AFTERCRASH: git+https://example.com/aftercrash.git@COMMIT
   SCENARIOS: loopx.ownership loopx.settlement loopx.turn
 
 jobs:

@@ -14,6 +14,8 @@ from aftercrash.oracle.space import vet
 from aftercrash.project import catalog
 from aftercrash.report.terminal import draw
 
+VERDICTS = {0: "PASS", 1: "VIOLATION", 3: "INCONCLUSIVE"}
+
 
 def check(sources: Sequence[catalog.Source], profile: str, depth: int | None, most: int) -> int:
     codes = []
@@ -27,7 +29,7 @@ def check(sources: Sequence[catalog.Source], profile: str, depth: int | None, mo
         checker.explore(scenario.starts, depth or max(planned, 1), most, further=depth is None)
         seconds = time.perf_counter() - started
         codes.append(1 if checker.broken else 3 if checker.unseen() else 0)
-        draw([f"{['PASS', 'VIOLATION', '', 'INCONCLUSIVE'][codes[-1]]}  {source.name} · the model alone"])
+        draw([f"{VERDICTS[codes[-1]]}  {source.name} · the model alone"])
         draw(_lines(checker, seconds))
     return 1 if 1 in codes else max(codes)
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from aftercrash.api.adapter import Program
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.project import catalog, settings
+from aftercrash.run import options
 from aftercrash.sandbox.files import seccomp
 from aftercrash.sandbox.guarded import scratch_root
 from aftercrash.sandbox.postgres.cluster import place_for_server, unprivileged
@@ -36,6 +37,9 @@ def doctor() -> int:
 
 def checks() -> Iterator[Check]:
     yield Check(OK, "Python", f"{platform.python_version()}, {sys.executable}")
+    if reason := options.wrong_system():
+        yield Check(MISSING, "Linux", reason)
+        return
     yield uv()
     yield folder("cache", str(cache.cache_dir()), "AFTERCRASH_CACHE")
     yield folder("scratch folder", str(scratch_root()), "TMPDIR")

@@ -47,11 +47,19 @@ def workers(given: int | None) -> int:
     return given or len(os.sched_getaffinity(0))
 
 
+def wrong_system() -> str | None:
+    """Why no target can run on this operating system, if none can."""
+    if sys.platform == "linux":
+        return None
+    container = "docker run -it -v .:/work -w /work python:3.12 bash"
+    return f"running a target needs Linux; start a container with `{container}`, and install aftercrash there"
+
+
 @contextmanager
 def machine(postgres: str | None, image: str | None) -> Iterator[str | None]:
     """Make ready for real targets, and yield the DSN of the shared database server if there is one."""
-    if sys.platform != "linux":
-        raise Unavailable("running a target needs Linux; `aftercrash check` and `guard` work anywhere")
+    if reason := wrong_system():
+        raise Unavailable(reason)
     from aftercrash.run.workers import say
     from aftercrash.sandbox.guarded import clear_abandoned
 

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from aftercrash.sandbox.postgres.server import Server
 
 PR_SET_PDEATHSIG = 1
+EXIT_PATIENCE = 20
 
 
 class Task(NamedTuple):
@@ -36,7 +37,9 @@ class Task(NamedTuple):
 
 
 def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
+    # Nobody may be reading, and the work is still wanted.
+    with suppress(OSError):
+        print(text, file=sys.stderr, flush=True)
 
 
 class Worker:
@@ -127,7 +130,9 @@ class Pool:
         self.jobs: list[Job | None] = [None] * size
         """The job whose bench each worker holds."""
         self._busy: dict[int, Task] = {}
-        self._own = [Worker(lambda seen: tell(self._busy[0].job, seen)) for _ in range(benches * (size == 1))]
+        self._own: list[Worker] = []
+        if size == 1:
+            self._own = [Worker(lambda seen: tell(self._busy[0].job, seen)) for _ in range(benches)]
         self._processes: dict[int, tuple[Any, Connection]] = {}
 
     def idle(self) -> list[int]:
@@ -146,7 +151,9 @@ class Pool:
                 process.start()
                 far.close()
                 self._processes[number] = (process, near)
-            self._processes[number][1].send(task)
+            # If the worker has died, `collect` says so.
+            with suppress(ConnectionError):
+                self._processes[number][1].send(task)
 
     def collect(self) -> tuple[Task, Any]:
         while True:
@@ -161,7 +168,7 @@ class Pool:
         try:
             return number, self._processes[number][1].recv()
         except (EOFError, ConnectionError):
-            self._processes.pop(number)[0].join()
+            _end(self._processes.pop(number)[0])
             return number, HarnessError("a worker process of the harness was killed")
 
     def map(self, tasks: Sequence[Task]) -> list[Any]:
@@ -188,8 +195,12 @@ class Pool:
             if number in self._busy:
                 process.terminate()
         for process, _connection in self._processes.values():
-            process.join(20)
-            process.kill()
+            _end(process)
+
+
+def _end(process: Any) -> None:
+    process.join(EXIT_PATIENCE)
+    process.kill()
 
 
 def _outcome(workers: list[Worker], task: Task) -> Any:

@@ -27,7 +27,15 @@ from aftercrash.sandbox.loop import Loop
 from aftercrash.targets import Installed
 
 LONGEST_REPLY = 16 << 20
-INHERITED = ("LD_LIBRARY_PATH",)
+
+
+def _absolute(folders: str) -> str:
+    """A search path that means the same in the target's current folder as in ours."""
+    return os.pathsep.join(
+        each if each.startswith("$") else str(Path(each).absolute())
+        for each in folders.split(os.pathsep)
+        if each
+    )
 
 
 class Caller:
@@ -123,8 +131,14 @@ class ForkServer:
         folder = self.user_folder
         for name in ("home", "tmp"):
             (folder / name).mkdir(parents=True)
-        env = {name: os.environ[name] for name in INHERITED if name in os.environ and not installed.spec}
-        path = [*installed.bin_path, os.path.dirname(installed.python), os.environ.get("PATH", os.defpath)]
+        env = {}
+        if (libraries := os.environ.get("LD_LIBRARY_PATH")) and not installed.spec:
+            env["LD_LIBRARY_PATH"] = _absolute(libraries)
+        path = [
+            *installed.bin_path,
+            os.path.dirname(installed.python),
+            _absolute(os.environ.get("PATH", os.defpath)),
+        ]
         env |= {"HOME": f"{folder}/home", "TMPDIR": f"{folder}/tmp", "PATH": os.pathsep.join(path)}
         env |= {"LANG": "C.UTF-8", "TZ": "UTC", "DO_NOT_TRACK": "1", "PYTHONHASHSEED": "0"}
         if installed.sys_path:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import os
 import shutil
@@ -18,6 +17,7 @@ from typing import Any
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.sandbox import limits
 from aftercrash.sandbox.inside import guardian
+from aftercrash.unix import fcntl
 
 PREFIX = "aftercrash-tmp-"
 ROOM = 1 << 30

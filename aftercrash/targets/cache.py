@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-import fcntl
 import hashlib
 import json
 import os
 import re
 import shutil
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from aftercrash.errors import HarnessError
+from aftercrash.errors import HarnessError, Unavailable
+from aftercrash.unix import fcntl
 
 Say = Callable[[str], None]
 """Prints one line to the user."""
 
 READY = "aftercrash-ready.json"
+PATIENCE = 1800
+"""Seconds for one download or build, or for another run to finish one."""
 
 
 def cache_dir() -> Path:
@@ -78,7 +81,7 @@ def locked(folder: Path) -> Iterator[None]:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with open(f"{folder}.lock", "a") as lock:
             os.set_inheritable(lock.fileno(), True)
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            _take(lock.fileno(), folder)
             try:
                 yield
             finally:
@@ -87,8 +90,19 @@ def locked(folder: Path) -> Iterator[None]:
         raise HarnessError(f"could not fill the cache (AFTERCRASH_CACHE moves it): {error}") from None
 
 
+def _take(lock: int, folder: Path) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        time.sleep(0.02)
+    raise Unavailable(f"another process has held {folder}.lock for {PATIENCE:g} s")
+
+
 def run(failure: str, args: Sequence[str | Path], input: str = "", **popen: Any) -> str:
     """A tool's output. If it fails, `failure` and its last words make the message."""
+    popen.setdefault("timeout", PATIENCE)
     try:
         done = subprocess.run(
             args, input=input, capture_output=True, text=True, errors="replace", close_fds=False, **popen

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -49,9 +49,10 @@ def uv(failure: str, *args: str | Path, stdin: str = "") -> str:
     if (index := os.environ.get("PIP_INDEX_URL")) and "UV_INDEX_URL" not in os.environ:
         defaults["UV_DEFAULT_INDEX"] = index
     # A quiet build would not say why it failed.
-    command = [find_uv_bin(), "--color=never", "--no-progress" if args[0] == "build" else "--quiet", *args]
-    # Run from the root, so that the settings of whatever project we stand in don't bend the target.
-    return cache.run(failure, command, env=defaults | dict(os.environ), cwd="/", input=stdin)
+    quietly = "--no-progress" if args[0] == "build" else "--quiet"
+    # With the root for a project, the settings of the one that we stand in don't bend the target.
+    command = [find_uv_bin(), "--color=never", "--project=/", quietly, *args]
+    return cache.run(failure, command, env=defaults | dict(os.environ), input=stdin)
 
 
 def probe(python: str, target: Target, first: Sequence[str] = ()) -> tuple[Path | None, str]:
@@ -117,7 +118,8 @@ def overlay(target: Target, package: Path, version: str, base: Copy) -> Copy:
         if base.package_dir:
             files.borrow_bytecode(home, Path(base.package_dir))
         # A module that doesn't compile matters only if it is imported, and says so itself then.
-        subprocess.run([base.python, "-I", "-m", "compileall", "-qq", site], capture_output=True)
+        with suppress(HarnessError):
+            cache.run("", [base.python, "-I", "-m", "compileall", "-qq", site])
         # Without this, importlib.metadata would answer with the version of the copy in `base`.
         record = site / f"{target.name.replace('-', '_')}-{version}.dist-info"
         record.mkdir()

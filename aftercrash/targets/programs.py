@@ -18,6 +18,7 @@ from aftercrash.targets import cache
 from aftercrash.targets.cache import Say
 
 POSTGRES = Program("postgres", "14", "postgresql 17.*")
+MIRROR = "CONDA_CHANNEL_ALIAS"
 FAKETIME = "libfaketime"
 FAKETIME_LIBRARY = "lib/faketime/libfaketime.so.1"
 
@@ -102,8 +103,10 @@ def download(spec: str, proof: str, say: Say, built_for: str | None = None) -> P
         try:
             _install(spec, prefix, folder / "downloads", built_for)
         except Exception as error:
-            reason = " ".join(str(error).split())
-            raise Unavailable(f"{spec} is not on this machine, and conda-forge gave none: {reason}") from None
+            reason = cache.without_secrets(" ".join(str(error).split()) or type(error).__name__)
+            raise Unavailable(
+                f"{spec} is not on this machine, and conda-forge gave none ({MIRROR} names a mirror): {reason}"
+            ) from None
         if not (prefix / proof).is_file():
             raise Unavailable(f"conda-forge's {spec} has no {proof}")
         return {"prefix": str(prefix), "size": (prefix / proof).stat().st_size}
@@ -114,6 +117,16 @@ def download(spec: str, proof: str, say: Say, built_for: str | None = None) -> P
     return prefix
 
 
+def _channel() -> str:
+    """As in conda, the alias is the URL or the folder that holds the channels."""
+    alias = os.environ.get(MIRROR)
+    if not alias:
+        return "conda-forge"
+    if "://" not in alias:
+        alias = Path(alias).expanduser().resolve().as_uri()
+    return f"{alias.rstrip('/')}/conda-forge"
+
+
 def _install(spec: str, prefix: Path, downloads: Path, built_for: str | None) -> None:
     import asyncio
 
@@ -121,7 +134,7 @@ def _install(spec: str, prefix: Path, downloads: Path, built_for: str | None) ->
 
     async def fetch() -> None:
         gateway, machine = rattler.Gateway(downloads / "index"), rattler.VirtualPackage.detect()
-        records = await rattler.solve(["conda-forge"], [spec], gateway, virtual_packages=machine)
+        records = await rattler.solve([_channel()], [spec], gateway, virtual_packages=machine)
         await rattler.install(
             records,
             prefix,
@@ -131,6 +144,6 @@ def _install(spec: str, prefix: Path, downloads: Path, built_for: str | None) ->
             alternative_target_prefix=built_for,
         )
 
-    asyncio.run(fetch())
+    asyncio.run(asyncio.wait_for(fetch(), cache.PATIENCE))
     # Nothing is kept, so a broken download can't be used twice.
     shutil.rmtree(downloads, ignore_errors=True)

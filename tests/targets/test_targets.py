@@ -1,6 +1,7 @@
 """Every form of `--target`, against a toy package on a local index."""
 
 import inspect
+import json
 import os
 import shutil
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 
 from aftercrash import Mutant, Program, Target
 from aftercrash.commands.doctor import doctor
-from aftercrash.errors import HarnessError
+from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.targets import cache, install, mutated, programs, releases
 
 TOY = Target("toy-store", "toy", pin="1.0", needs=lambda release: ["toy-extra"])
@@ -280,6 +281,46 @@ def test_releases_come_from_the_configured_index(index, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(index))
     assert releases(TOY) == ["1.0", "2.0"]
+
+
+def test_relative_paths_in_variables_start_here_and_the_project_has_no_say(index, tmp_path, monkeypatch):
+    bent = 'override-dependencies = ["toy-base==9", "toy-store==1.0"]\nrequired-version = "<0.1"'
+    Path("pyproject.toml").write_text(f'[project]\nname = "mine"\nversion = "1"\n[tool.uv]\n{bent}\n')
+    monkeypatch.delenv("UV_CONFIG_FILE")
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setenv("UV_FIND_LINKS", os.path.relpath(index))
+    monkeypatch.setenv("UV_CACHE_DIR", "uv-cache")
+    monkeypatch.setenv("AFTERCRASH_CACHE", "cache")
+    assert runs_as(get("toy-store<3")) == "v2.0 2.0"
+    assert (tmp_path / "uv-cache").is_dir()
+
+
+def test_a_held_cache_lock_and_a_tool_that_hangs_are_given_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "PATIENCE", 0.2)
+    with cache.locked(tmp_path / "entry"), pytest.raises(Unavailable, match="another process has held"):
+        cache.built(tmp_path / "entry", dict, bool)
+    with pytest.raises(HarnessError, match="timed out"):
+        cache.run("", ["sleep", "60"])
+
+
+@pytest.mark.parametrize("form", ["mirror", "file://{here}/mirror/"])
+def test_a_program_comes_from_a_conda_mirror(form, tmp_path, monkeypatch):
+    about = {"name": "toy-tool", "version": "1.0", "build": "0", "build_number": 0, "subdir": "noarch"}
+    paths = {"paths_version": 1, "paths": [{"_path": "bin/tool", "path_type": "hardlink"}]}
+    for name, text in {
+        "package/bin/tool": "mirrored",
+        "package/info/index.json": json.dumps(about),
+        "package/info/paths.json": json.dumps(paths),
+        "mirror/conda-forge/noarch/repodata.json": json.dumps(
+            {"packages": {"toy-tool-1.0-0.tar.bz2": about}}
+        ),
+    }.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+    shutil.make_archive("mirror/conda-forge/noarch/toy-tool-1.0-0", "bztar", "package")
+    monkeypatch.setenv("AFTERCRASH_CACHE", "cache")
+    monkeypatch.setenv("CONDA_CHANNEL_ALIAS", form.format(here=tmp_path))
+    assert (programs.download("toy-tool 1.*", "bin/tool", print) / "bin/tool").read_text() == "mirrored"
 
 
 def test_a_program_comes_from_the_first_suitable_folder(tmp_path, monkeypatch):

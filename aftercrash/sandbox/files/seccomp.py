@@ -7,10 +7,8 @@ from __future__ import annotations
 
 import ctypes
 import errno
-import fcntl
 import mmap
 import os
-import platform
 import struct
 import subprocess
 import sys
@@ -19,7 +17,10 @@ from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
+from aftercrash.sandbox import bpf
+from aftercrash.sandbox.bpf import MACHINE
 from aftercrash.sandbox.stop import Stop
+from aftercrash.unix import fcntl
 
 
 class Syscall(NamedTuple):
@@ -34,6 +35,8 @@ class Syscall(NamedTuple):
 
 
 CREATES = os.O_CREAT | os.O_TRUNC
+# As on Linux, since other systems import this module too.
+MAP_SHARED, LOCK_SH, LOCK_EX = 1, 1, 2
 SYSCALLS = {
     "write": Syscall(1, 64, "write", 0),
     "pwrite": Syscall(18, 68, "write", 0),
@@ -65,17 +68,17 @@ SYSCALLS = {
     "unlinkat": Syscall(263, 35, "unlink", 0, 1),
     "mkdir": Syscall(83, None, "mkdir", None, 0),
     "mkdirat": Syscall(258, 34, "mkdir", 0, 1),
-    "mmap": Syscall(9, 222, "mmap", 4, None, (3, mmap.MAP_SHARED)),
+    "mmap": Syscall(9, 222, "mmap", 4, None, (3, MAP_SHARED)),
     # Locks change nothing, but `pause` needs them: the gap before a lock is where races live.
-    "flock": Syscall(73, 32, "lock", 0, None, (1, fcntl.LOCK_SH | fcntl.LOCK_EX)),
+    "flock": Syscall(73, 32, "lock", 0, None, (1, LOCK_SH | LOCK_EX)),
     "fcntl": Syscall(72, 25, "lock", 0),
 }
 LOCK_COMMANDS = (6, 7, 37, 38)
 # io_uring_setup and openat2 would write unseen. Their callers fall back when told that they don't exist.
 HIDDEN = (425, 437)
 PIDFD_GETFD = 438
-MACHINE = platform.machine()
-AUDIT_ARCH, SECCOMP = {"x86_64": (0xC000003E, 317), "aarch64": (0xC00000B7, 277)}.get(MACHINE, (0, 0))
+SECCOMP = {"x86_64": 317, "aarch64": 277}.get(MACHINE, 0)
+PROBE_PATIENCE = 60
 BY_NUMBER = {getattr(call, MACHINE, None): (name, call) for name, call in SYSCALLS.items()}
 
 RECEIVE, SEND, SET_FLAGS = 0xC0502100, 0xC0182101, 0x40082104
@@ -85,23 +88,21 @@ GO = ANSWER.pack(0, 0, 0, 1)[8:]
 
 def program() -> bytes:
     """The filter, in classic BPF."""
-    load, equals, has_bit, give = 0x20, 0x15, 0x45, 0x06
-    allow, notify = (give, 0, 0, 0x7FFF0000), (give, 0, 0, 0x7FC00000)
-    code = [(load, 0, 0, 4), (equals, 1, 0, AUDIT_ARCH), allow, (load, 0, 0, 0)]
-    for number in HIDDEN:
-        code += [(equals, 0, 1, number), (give, 0, 0, 0x50000 | errno.ENOSYS)]
-    for found, (name, call) in BY_NUMBER.items():
-        body = [notify]
+    rules = [(number, [bpf.refuse(errno.ENOSYS)]) for number in HIDDEN]
+    for number, (name, call) in BY_NUMBER.items():
+        body = [bpf.NOTIFY]
         if call.only:
-            body = [(load, 0, 0, 16 + 8 * call.only[0]), (has_bit, 1, 0, call.only[1]), allow, notify]
+            argument, mask = call.only
+            body = [bpf.load_argument(argument), bpf.skip_if_any_bit(mask, 1), bpf.ALLOW, bpf.NOTIFY]
         elif name == "fcntl":
             tests = [
-                (equals, len(LOCK_COMMANDS) - index, 0, each) for index, each in enumerate(LOCK_COMMANDS)
+                bpf.skip_if_equal(command, len(LOCK_COMMANDS) - index)
+                for index, command in enumerate(LOCK_COMMANDS)
             ]
-            body = [(load, 0, 0, 24), *tests, allow, notify]
-        if found is not None:
-            code += [(equals, 0, len(body), found), *body]
-    return b"".join(struct.pack("HBBI", *line) for line in [*code, allow])
+            body = [bpf.load_argument(1), *tests, bpf.ALLOW, bpf.NOTIFY]
+        if number is not None:
+            rules.append((number, body))
+    return bpf.assemble(rules)
 
 
 @cache
@@ -113,7 +114,10 @@ def missing() -> str | None:
 
     probe = f"import runpy; runpy.run_path({host.__file__!r})['install_filter']({SECCOMP}, {program()!r})"
     command = [sys.executable, "-I", "-S", "-B", "-c", probe]
-    tried = subprocess.run(command, capture_output=True, text=True, check=False)
+    try:
+        tried = subprocess.run(command, capture_output=True, text=True, timeout=PROBE_PATIENCE, check=False)
+    except subprocess.TimeoutExpired:
+        return f"a trial of seccomp did not end within {PROBE_PATIENCE} s"
     if tried.returncode:
         return f"seccomp user notification (Linux 5.19) is refused: {tried.stderr.strip().rpartition(os.linesep)[2]}"
     return None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import sqlite3
 import struct
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+
+from aftercrash.unix import fcntl
 
 WAL_IN_USE = 128
 """The byte of a -shm file that each open connection holds a lock on."""

@@ -18,7 +18,6 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 
 PR_SET_CHILD_SUBREAPER = 36
-REAPING = (signal.SIGCHLD, signal.SIGALRM)
 PATIENCE = 25
 """Seconds for each of the two jobs at the end: the kills, and the last command."""
 
@@ -63,9 +62,13 @@ def keep_reaping() -> None:
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
 
-    for number in REAPING:
-        signal.signal(number, reap)
+    handle_reaping_signals(reap)
     signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
+
+
+def handle_reaping_signals(handler: Callable[..., None] | signal.Handlers) -> None:
+    for number in (signal.SIGCHLD, signal.SIGALRM):
+        signal.signal(number, handler)
 
 
 def main() -> None:

@@ -152,8 +152,7 @@ def main() -> None:
         with socket.socket(fileno=descriptors[0]) as channel:
             if os.fork() == 0:
                 try:
-                    for number in guardian.REAPING:
-                        signal.signal(number, signal.SIG_DFL)
+                    guardian.handle_reaping_signals(signal.SIG_DFL)
                     control.close()
                     channel.set_inheritable(False)
                     listeners = (

@@ -7,7 +7,6 @@ import hashlib
 import hmac
 import json
 import os
-import pwd
 import re
 import secrets
 import shutil
@@ -25,14 +24,16 @@ from psycopg.conninfo import make_conninfo
 
 from aftercrash.api.context import EPOCH
 from aftercrash.errors import HarnessError, Unavailable
-from aftercrash.sandbox import limits
+from aftercrash.sandbox import bpf, limits
 from aftercrash.sandbox.guarded import Guarded, scratch_root
 from aftercrash.sandbox.postgres import cleanup, no_timers
 from aftercrash.targets import cache, programs
 from aftercrash.targets.cache import Say
+from aftercrash.unix import pwd
 
 SUPERUSER = "aftercrash"
 PATIENCE = 60
+SETITIMER = {"x86_64": 38, "aarch64": 103}
 INITDB = ("--no-sync", "--encoding=UTF8", "--locale=C", "--auth=trust", "--wal-segsize=1", "-U", SUPERUSER)
 NOT_FOR_SERVING = re.compile(
     r"/prefix/(include|conda-meta|bin/(?!(postgres|initdb)$)[^/]+|lib/[^/]+\.a|share/(doc|man|locale|terminfo))$"
@@ -178,7 +179,9 @@ class Cluster:
         command += [f"--{name}={value}" for name, value in settings.items()]
         popen = {"env": self._env, **self._user}
         if self._clock.exists():
-            command, popen = [sys.executable, "-I", "-S", no_timers.__file__, json.dumps(popen), *command], {}
+            silent = bpf.assemble([(SETITIMER[bpf.MACHINE], [bpf.refuse(0)])])
+            launcher = [sys.executable, "-I", "-S", no_timers.__file__, silent.hex(), json.dumps(popen)]
+            command, popen = [*launcher, *command], {}
         pid = self._guarded.start(command, **popen)
         deadline = time.monotonic() + PATIENCE
         while os.path.exists(f"/proc/{pid}") and time.monotonic() < deadline:
