@@ -7,29 +7,41 @@ or with `pytest --aftercrash SCENARIO`.
 from __future__ import annotations
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING
+from types import ModuleType
+from typing import Any
 
 import pytest
 
 from aftercrash.api.scenario import BACKENDS, PROFILES
+from aftercrash.pytest_support.fields import PART
 
-if TYPE_CHECKING:
-    from aftercrash.pytest_support.session import Session
-
-PART = "aftercrash_part"
-"""The attribute of a test's report that carries its result, as JSON, to wherever the session is judged."""
 NOT_LOADED = "the aftercrash plugin is not loaded; run pytest with `-p aftercrash.plugin`"
-_SESSION = "aftercrash-session"
+_PARAMETER = "aftercrash_test"
+_NAMED = "aftercrash"
+"""Stands in place of a file's name, in the ids of the tests that `--aftercrash` asks for."""
+_TESTS = pytest.StashKey[dict[object, list[Any]]]()
+_CHOSEN = pytest.StashKey[list[str]]()
 
 
-def test_scenario() -> None:
-    """Stands for one test for each of the project's scenarios on each of its backends."""
-    pytest.fail(NOT_LOADED, pytrace=False)
+def test_scenario(request: pytest.FixtureRequest) -> None:
+    """One test for each of the project's scenarios on each of its backends."""
+    _run(request.node)
 
 
-def test_counterexample() -> None:
-    """Stands for one test for each file in the project's counterexamples/."""
-    pytest.fail(NOT_LOADED, pytrace=False)
+def test_counterexample(request: pytest.FixtureRequest) -> None:
+    """One test for each file in the project's counterexamples/."""
+    _run(request.node)
+
+
+# They are tests whatever a project's `python_functions` says.
+test_scenario.__test__ = test_counterexample.__test__ = True  # type: ignore[attr-defined]
+
+
+def _run(item: pytest.Function) -> None:
+    test: Any = item.funcargs.get(_PARAMETER)
+    if test is None:
+        pytest.fail(NOT_LOADED, pytrace=False)
+    test.run(item)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -54,14 +66,12 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_pycollect_makeitem(collector: pytest.Collector, obj: object) -> list[pytest.Item] | None:
-    if obj is not test_scenario and obj is not test_counterexample:
-        return None
-    if collector.config.getoption("aftercrash"):
-        return []
-    from aftercrash.pytest_support.items import declared
-
-    return declared(collector, _session(collector.config), scenarios=obj is test_scenario)
+def pytest_collection(session: pytest.Session) -> None:
+    """pytest would look for a file behind an id such as `aftercrash::test_scenario[...]`."""
+    config = session.config
+    if config.getoption("aftercrash"):
+        config.stash[_CHOSEN] = [each for each in config.args if each.startswith(f"{_NAMED}::")]
+        config.args = [each for each in config.args if each not in config.stash[_CHOSEN]]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -70,13 +80,49 @@ def pytest_make_collect_report(
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     report = yield
     if isinstance(collector, pytest.Session) and collector.config.getoption("aftercrash"):
-        from aftercrash.pytest_support.items import Named
-
-        session = _session(collector.config)
-        report.result.append(
-            Named.from_parent(collector, name="aftercrash", nodeid="aftercrash", shared=session)
+        named = _Named.from_parent(collector, path=collector.path, name=_NAMED, nodeid=_NAMED)
+        named.obj = ModuleType(_NAMED)
+        vars(named.obj).update(
+            __file__=__file__, test_scenario=test_scenario, test_counterexample=test_counterexample
         )
+        report.result.append(named)
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makeitem(collector: pytest.Collector, obj: object) -> list[pytest.Item] | None:
+    if obj is not test_scenario and obj is not test_counterexample:
+        return None
+    if collector.config.getoption("aftercrash") and not isinstance(collector, _Named):
+        return []
+    from aftercrash.pytest_support.collection import tests_of
+
+    tests = tests_of(collector, scenarios=obj is test_scenario)
+    collector.stash.setdefault(_TESTS, {})[obj] = tests
+    # With no parameters, pytest would make one test and skip it.
+    return None if tests else []
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    parent = metafunc.definition.parent
+    if parent and (tests := parent.stash.get(_TESTS, {}).get(metafunc.function)):
+        metafunc.fixturenames.append(_PARAMETER)
+        cases = [pytest.param(test, id=test.name, marks=pytest.mark.aftercrash) for test in tests]
+        metafunc.parametrize(_PARAMETER, cases)
+
+
+class _Named(pytest.Module):
+    """The tests that `--aftercrash` asks for, in a module that has no file."""
+
+    def collect(self) -> list[pytest.Item | pytest.Collector]:
+        found = list(super().collect())
+        chosen = []
+        for wanted in self.config.stash.get(_CHOSEN, []):
+            fitting = [each for each in found if wanted in (each.nodeid, each.nodeid.partition("[")[0])]
+            if not fitting:
+                raise self.CollectError(f"error: there is no test {wanted}")
+            chosen += fitting
+        return chosen or found
 
 
 class _Controller:
@@ -86,14 +132,8 @@ class _Controller:
         self.config = config
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(report, PART) and not self.config.pluginmanager.has_plugin(_SESSION):
-            _session(self.config).pytest_runtest_logreport(report)
+        if hasattr(report, PART):
+            from aftercrash.pytest_support.session import NAME, session_of
 
-
-def _session(config: pytest.Config) -> Session:
-    from aftercrash.pytest_support.session import Session
-
-    if not (session := config.pluginmanager.get_plugin(_SESSION)):
-        config.pluginmanager.register(session := Session(config), _SESSION)
-    assert isinstance(session, Session)
-    return session
+            if not self.config.pluginmanager.has_plugin(NAME):
+                session_of(self.config).pytest_runtest_logreport(report)

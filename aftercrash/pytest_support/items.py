@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import chdir
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import pytest
 
@@ -13,99 +13,97 @@ from aftercrash import targets
 from aftercrash.commands.replay import job_for, replayed
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.job import Job
-from aftercrash.project import catalog, settings
+from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
+from aftercrash.pytest_support.session import FOUND, Found, Session, session_of
 from aftercrash.report import lines, text
 from aftercrash.run import jobs, options
 from aftercrash.run.engine import Run, progress
-from aftercrash.run.schema import Report, Result
+from aftercrash.run.schema import Result
 from aftercrash.run.workers import Pool, say
 from aftercrash.traces import counterexample
 from aftercrash.traces.counterexample import Counterexample
 
-if TYPE_CHECKING:
-    from aftercrash.pytest_support.session import Session
 
+@dataclass(frozen=True)
+class Test:
+    """The parameter of one test."""
 
-class Test(pytest.Item):
-    def __init__(self, *, shared: Session, project: Settings, **node: Any) -> None:
-        super().__init__(**node)
-        self.shared, self.project = shared, project
-        self.part = Report()
-        self.known: list[str] = []
-        """What is shown of a test that passed with a known finding."""
-        self.add_marker("aftercrash")
+    name: str
+    project: Settings = field(repr=False)
 
-    def check(self) -> None:
+    def check(self, shared: Session, found: Found) -> None:
         raise NotImplementedError
 
-    def runtest(self) -> None:
+    def run(self, item: pytest.Item) -> None:
+        shared = session_of(item.config)
+        found = item.stash[FOUND] = Found()
         try:
-            self.check()
+            # A fixture may have moved elsewhere, and paths in options start where pytest did.
+            with chdir(shared.folder):
+                self.check(shared, found)
         except (HarnessError, Unavailable) as error:
             word = "error" if isinstance(error, HarnessError) else "inconclusive"
             raise _failed([f"{word}: {error}"]) from None
-        if self.known and self.shared.option("strict"):
-            raise _failed(self.known)
-
-    def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, 0, self.name
+        if found.known and shared.option("strict"):
+            raise _failed(found.known)
 
 
+@dataclass(frozen=True)
 class ScenarioTest(Test):
-    def __init__(self, *, source: catalog.Source, backend: str, shard: str, **test: Any) -> None:
-        super().__init__(**test)
-        self.source, self.backend, self.shard = source, backend, shard
+    source: catalog.Source
+    backend: str
+    shard: str
 
-    def check(self) -> None:
-        option, project = self.shared.option, self.project
+    def check(self, shared: Session, found: Found) -> None:
+        option, project = shared.option, self.project
         search = options.search(
             project, option("profile"), None, option("faults"), option("seed"), None, self.shard
         )
-        dsn = self.shared.dsn()
+        dsn = shared.dsn()
         installed = targets.install(catalog.load(self.source).adapter.target, option("target"), say)
         job = Job(self.source, self.backend, installed, search, dsn)
         run = Run(job, jobs.records(self.source, project), jobs.pinned_release(job))
         result = run.result
         if reason := job.unsupported():
             if not option("backend"):
-                self.part.not_qualified[f"{result.scenario} on {result.backend}"] = reason
+                found.part.not_qualified[f"{result.scenario} on {result.backend}"] = reason
                 pytest.skip(f"not qualified: {reason}")
             result.shortfalls.append(reason)
         else:
-            with Pool(self.shared.workers()) as pool:
+            with Pool(shared.workers()) as pool:
                 list(progress([run], pool))
             result = run.result
-        self.part.results.append(result)
+        found.part.results.append(result)
         shown = []
         for finding in result.findings:
             if not finding.known:
-                self.shared.planned.save_finding(result, finding)
+                shared.planned.save_finding(result, finding)
             shown += [
-                *lines.finding_lines(result, finding, self.shared.planned.command_for(result, finding)),
+                *lines.finding_lines(result, finding, shared.planned.command_for(result, finding)),
                 "",
             ]
         # A shard with no unit is no failure: coverage is judged once the shards are merged.
         idle = result.shard != (1, 1) and not (run.units or result.errors or result.shortfalls)
         if result.verdict not in ("pass", "known") and not idle:
             raise _failed([*shown, *text.result_lines(result)])
-        self.known = shown
+        found.known = shown
 
 
+@dataclass(frozen=True)
 class CounterexampleTest(Test):
-    def __init__(self, *, file: Path, scenario: str | None, **test: Any) -> None:
-        super().__init__(**test)
-        self.file, self.scenario = file, scenario
+    file: Path
+    scenario: str | None
 
-    def check(self) -> None:
-        saved, spec = counterexample.read(self.file), self.shared.option("target")
-        job = job_for(saved, self.project, self.scenario, spec, None, self.shared.dsn())
-        result, _ = replayed(self.shared.worker(), job, saved)
+    def check(self, shared: Session, found: Found) -> None:
+        saved, spec = counterexample.read(self.file), shared.option("target")
+        job = job_for(saved, self.project, self.scenario, spec, None, shared.dsn())
+        result, _ = replayed(shared.worker(), job, saved)
         if problem := complaint(saved, result, pinned=not spec):
             shown = [line for each in result.findings for line in ("", *lines.finding_lines(result, each))]
             raise _failed([f"{self.file.name} {problem}", *shown])
         if result.findings:
-            self.known = [
+            found.known = [
                 f"KNOWN  {text.subject(result)}",
                 f"{self.file.name}: {saved.summary or result.findings[0].property}",
                 "",
@@ -125,81 +123,6 @@ def complaint(saved: Counterexample, result: Result, pinned: bool) -> str:
         if saved.is_own_failure(result.findings[0].signature())
         else "is open, and now fails in another way"
     )
-
-
-class Named(pytest.Collector):
-    """The tests that `--aftercrash` asks for."""
-
-    def __init__(self, *, shared: Session, **node: Any) -> None:
-        super().__init__(**node)
-        self.shared = shared
-
-    def collect(self) -> list[pytest.Item]:
-        with _collecting():
-            project = settings.load()
-            sources = catalog.select(self.config.getoption("aftercrash"), project)
-            folders = [folder for each in sources for folder in catalog.counterexample_folders(each, project)]
-            return [
-                *_scenario_tests(self, self.shared, project, sources),
-                *_counterexample_tests(self, self.shared, project, dict.fromkeys(folders), sources),
-            ]
-
-
-def declared(module: pytest.Collector, shared: Session, scenarios: bool) -> list[pytest.Item]:
-    """The tests that an imported `test_scenario`, or else `test_counterexample`, stands for."""
-    with _collecting():
-        project = settings.load(module.path.parent)
-        if scenarios:
-            return [*_scenario_tests(module, shared, project, catalog.select([], project))]
-        return [
-            *_counterexample_tests(module, shared, project, [project.root / project.counterexamples], None)
-        ]
-
-
-def _scenario_tests(
-    parent: pytest.Collector, shared: Session, project: Settings, sources: Sequence[catalog.Source]
-) -> Iterator[pytest.Item]:
-    asked, count = shared.option("backend"), shared.option("shards")
-    if count < 1 or (shared.option("jobs") or 1) < 1:
-        raise HarnessError("--aftercrash-shards and --aftercrash-jobs must be at least 1")
-    pairs = [(source, backend) for source in sources for backend in catalog.load(source).backends]
-    if missing := set(asked or ()) - {backend for _, backend in pairs}:
-        raise HarnessError(f"none of the scenarios runs on {' or '.join(sorted(missing))}")
-    for source, backend in pairs:
-        for index in range(1, count + 1) if backend in (asked or [backend]) else ():
-            name = f"test_scenario[{source.name}-{backend}{f'-{index}of{count}' * (count > 1)}]"
-            parts = {"source": source, "backend": backend, "shard": f"{index}/{count}"}
-            yield ScenarioTest.from_parent(parent, name=name, shared=shared, project=project, **parts)
-
-
-def _counterexample_tests(
-    parent: pytest.Collector,
-    shared: Session,
-    project: Settings,
-    folders: Iterable[Path],
-    sources: Sequence[catalog.Source] | None,
-) -> Iterator[pytest.Item]:
-    files = {source.name: source.file for source in sources or ()}
-    for file in (file for folder in folders for file in sorted(folder.glob("*.json"))):
-        scenario = None
-        # A file that can't be read is a test too, which fails with the reason.
-        with suppress(HarnessError):
-            saved = counterexample.read(file)
-            if saved.backend not in (shared.option("backend") or [saved.backend]):
-                continue
-            if sources and saved.scenario not in files:
-                continue
-            scenario = files.get(saved.scenario) or None
-        name, parts = f"test_counterexample[{file.stem}]", {"file": file, "scenario": scenario}
-        yield CounterexampleTest.from_parent(parent, name=name, shared=shared, project=project, **parts)
-
-
-@contextmanager
-def _collecting() -> Iterator[None]:
-    try:
-        yield
-    except HarnessError as error:
-        raise pytest.Collector.CollectError(text.printable(f"error: {error}")) from None
 
 
 def _failed(shown: Iterable[str]) -> BaseException:

@@ -10,7 +10,7 @@ import pytest
 from toys.till import GENEROUS, TORN, WHOLE, signature, step, till_fixture  # noqa: F401
 
 OPT_IN = "from aftercrash.plugin import test_counterexample, test_scenario\n"
-PLUGINS = ("-p", "aftercrash.plugin", "-p", "xdist.plugin", "-p", "no:cacheprovider")
+PLUGINS = ("-p", "aftercrash.plugin", "-p", "xdist.plugin")
 SERVER = """
 import socket, sys
 from execnet.gateway_base import get_execmodel
@@ -116,6 +116,68 @@ def test_xdist_workers_share_the_units_of_one_run(till):
     till("run", "--out", "whole")
     (merged,), (whole,) = till.report()["results"], till.report("whole")["results"]
     assert merged | {"search_seconds": 0} == whole | {"search_seconds": 0}
+
+
+HOOKS = """
+import pytest
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        assert "db" not in item.fixturenames and item.cls is None and item.module.__name__
+        assert item.function.__name__ == item.obj.__name__ == item.originalname and item.callspec.id
+
+def pytest_runtest_call(item):
+    assert item.funcargs["elsewhere"] == "moved"
+
+@pytest.fixture(autouse=True)
+def elsewhere(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    return "moved"
+"""
+SCENARIO = "test_scenario[till.books-file]"
+
+
+@pytest.fixture(params=["test_recovery.py", "aftercrash"])
+def asking(request, till):
+    """Each way to ask for the tests: the start of their ids, and the options."""
+    if request.param == "aftercrash":
+        return request.param, ["--aftercrash=till"]
+    Path(request.param).write_text(OPT_IN)
+    return request.param, []
+
+
+def test_usual_hooks_and_fixtures_apply(till, asking):
+    Path("conftest.py").write_text(HOOKS)
+    target = f"--aftercrash-target={till.copy('a')}"
+    code, text = run_pytest(*asking[1], target, "-o", "python_functions=check_*")
+    assert code == 0 and outcomes(text) == {SCENARIO: "PASSED"}, text
+
+
+@pytest.mark.parametrize("more", [[], ["-n2"]])
+def test_last_failed_runs_the_failing_scenario(till, asking, more):
+    till.copy(".", TORN)
+    Path("test_mine.py").write_text("def test_mine(): assert 0\ndef test_other(): pass\n")
+    assert "2 failed, 1 passed" in run_pytest(*asking[1], *more)[1]
+    Path("test_mine.py").write_text("def test_mine(): pass\ndef test_other(): pass\n")
+    code, text = run_pytest(*asking[1], *more, "--lf")
+    assert code == 1 and "1 failed, 1 passed" in text and f"FAILED {asking[0]}::{SCENARIO}" in text
+
+
+def test_last_failed_runs_every_shard_of_a_search_that_failed_as_a_whole(till, asking):
+    till.suite(("    sometimes = {", '    sometimes = {"pigs fly": lambda step: False, '))
+    Path("test_mine.py").write_text("def test_mine(): assert 0\n")
+    run_pytest(*asking[1], "--aftercrash-shards=2")
+    Path("test_mine.py").write_text("def test_mine(): pass\n")
+    code, text = run_pytest(*asking[1], "--aftercrash-shards=2", "--lf")
+    assert code == 1 and "3 passed" in text and "never seen: pigs fly" in text
+
+
+def test_an_id_selects_one_test(till, asking):
+    for name in ("one", "two"):
+        till.trace(f"counterexamples/{name}.json", step("sell"), status="fixed")
+    code, text = run_pytest(*asking[1], f"{asking[0]}::test_counterexample[two]")
+    assert code == 0 and outcomes(text) == {"test_counterexample[two]": "PASSED"}
+    assert run_pytest(*asking[1], f"{asking[0]}::test_counterexample[three]")[0] in (2, 4)
 
 
 def remote(stack, project, folder, doomed):
