@@ -38,9 +38,9 @@ test_scenario.__test__ = test_counterexample.__test__ = True  # type: ignore[att
 
 
 def _run(item: pytest.Function) -> None:
-    test: Any = item.funcargs.get(_PARAMETER)
-    if test is None:
+    if not hasattr(item, "callspec"):
         pytest.fail(NOT_LOADED, pytrace=False)
+    test: Any = item.callspec.params[_PARAMETER]
     test.run(item)
 
 

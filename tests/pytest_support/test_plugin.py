@@ -161,6 +161,7 @@ def test_last_failed_runs_the_failing_scenario(till, asking, more):
     Path("test_mine.py").write_text("def test_mine(): pass\ndef test_other(): pass\n")
     code, text = run_pytest(*asking[1], *more, "--lf")
     assert code == 1 and "1 failed, 1 passed" in text and f"FAILED {asking[0]}::{SCENARIO}" in text
+    assert WHOLE in text
 
 
 def test_last_failed_runs_every_shard_of_a_search_that_failed_as_a_whole(till, asking):
