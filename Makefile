@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+FLOORS := .venv/floors
 
-.PHONY: run test lint bench mutants deep soak track-record repeat
+.PHONY: run test floors lint bench mutants deep soak track-record repeat
 
 run: $(READY)
 	$(BIN)/aftercrash run $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest -n 2 $(ARGS)
+
+floors: $(READY)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip install --python $(FLOORS) --resolution lowest-direct --editable .
+	$(FLOORS)/bin/pytest -n 2 $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
