@@ -6,6 +6,7 @@ from aftercrash.api.context import Context
 from aftercrash.api.contract import Action, Eventually, Model, Outcome, Rule, Transition
 from aftercrash.api.patterns import ANY, OneOf
 from aftercrash.api.scenario import Effort, JudgedAfter, Mutant, Start, Subject
+from aftercrash.api.sequence import Continue, in_steps
 from aftercrash.api.store import Store
 from aftercrash.scenario import Scenario
 
@@ -15,6 +16,7 @@ __all__ = [
     "Adapter",
     "Claim",
     "Context",
+    "Continue",
     "Effort",
     "Eventually",
     "JudgedAfter",
@@ -31,4 +33,5 @@ __all__ = [
     "Subject",
     "Target",
     "Transition",
+    "in_steps",
 ]

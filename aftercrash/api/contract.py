@@ -4,7 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from packaging.version import InvalidVersion, Version
+
+from aftercrash.errors import HarnessError
 
 S = TypeVar("S", bound=Hashable)
 
@@ -20,7 +25,7 @@ class Action:
 
     def __init__(self, verb: str, actor: str = "a", /, **args: Any) -> None:
         self.verb, self.actor, self.args = verb, actor, args
-        self._key = (verb, actor, *sorted(args.items()))
+        self._key: Hashable = (verb, actor, *sorted(args.items()))
 
     def __getitem__(self, name: str) -> Any:
         return self.args[name]
@@ -56,7 +61,11 @@ class Rule(NamedTuple):
     source: str = ""
     """The document that makes the promise."""
     since: str = ""
-    """The first release that it holds for, where the contract changed on purpose."""
+    """The first release that it holds for, where the contract changed on purpose.
+
+    On an older release, a step that it decides is not judged, nor is the rest of that trace. A model
+    that differs for that release is trusted to say what held then; it can ask `holds_for`.
+    """
     left_open: bool = False
     """The documents are silent, so the model allows each reasonable outcome."""
     claim: str = ""
@@ -66,18 +75,36 @@ class Rule(NamedTuple):
     needs_overlap: bool = False
     """Its outcomes, such as "a locked row is skipped", are allowed only while another call is in flight."""
 
+    def holds_for(self, release: Version | tuple[int, ...]) -> bool:
+        return is_at_least(release, self.since)
+
+
+ANY_RULE = Rule("the target does what the model allows")
+
+
+@cache
+def is_at_least(release: Version | tuple[int, ...], since: str) -> bool:
+    """Whether a release has what came with `since`. A pre-release has what its release will."""
+    if not since:
+        return True
+    numbers = release if isinstance(release, tuple) else release.release
+    try:
+        return Version(".".join(map(str, numbers))) >= Version(since)
+    except InvalidVersion:
+        raise HarnessError(f"{since!r} is not a release; write one such as since='2.1'") from None
+
 
 class Outcome(NamedTuple, Generic[S]):
     """One allowed result of an atomic step.
 
     `reply` is a pattern. A dict in it ignores keys that it doesn't name, and may hold `ANY` and `OneOf`.
     With `then`, the action is not over: `Model.step` gets `then` next, and `reply` is unused. A crash
-    can end the action there, and rivals can act in between.
+    can end the action there, and rivals can act in between. `in_steps` fills it in from a generator.
     """
 
     state: S
     reply: Any = None
-    rule: Rule = Rule("the target does what the model allows")
+    rule: Rule = ANY_RULE
     then: Action | None = None
 
 

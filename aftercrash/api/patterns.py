@@ -41,7 +41,8 @@ def differences(expected: Any, got: Any, whole: bool, path: tuple[str, ...] = ()
         if not any(matches(option, got, whole) for option in expected.options):
             yield Difference(path, expected, got)
     elif isinstance(expected, dict) and isinstance(got, dict):
-        for key in {**expected, **got} if whole else expected:
+        keys = {**expected, **got} if whole else expected
+        for key in keys:
             yield from differences(expected.get(key, ABSENT), got.get(key, ABSENT), whole, (*path, str(key)))
     elif _is_list(expected) and _is_list(got) and len(expected) == len(got):
         for index, pair in enumerate(zip(expected, got, strict=True)):

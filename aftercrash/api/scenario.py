@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+from packaging.version import Version
 
 from aftercrash.api.adapter import Adapter
 from aftercrash.api.claims import Claim, Milestone
 from aftercrash.api.contract import Action, Model, Rule
-
-if TYPE_CHECKING:
-    from packaging.version import Version
+from aftercrash.api.older_release import OlderRelease
 
 BACKENDS = ("file", "sqlite", "postgresql")
 FAULTS = ("crash", "lost-response", "lease-expiry", "pause", "io-error", "power-loss")
 PROFILES = ("quick", "ci", "deep")
+UNVERSIONED = Version("0")
+"""Stands for the release of a target that has none. It is held to every rule."""
 
 
 class Subject(NamedTuple):
@@ -129,4 +131,18 @@ class Scenario:
         return not self.fault_verbs or verb in self.fault_verbs
 
     def model_for(self, subject: Subject) -> Model[Any]:
+        model = self._declared_model(subject)
+        if subject.release == UNVERSIONED:
+            return model
+        later = []
+        for rule in model.rules:
+            if rule.holds_for(subject.release):
+                continue
+            # A model that changes with the rule already says what held before it.
+            newer = self._declared_model(subject._replace(release=Version(rule.since)))
+            if type(newer) is type(model) and vars(newer) == vars(model):
+                later.append(rule)
+        return OlderRelease(model, tuple(later)) if later else model
+
+    def _declared_model(self, subject: Subject) -> Model[Any]:
         return self.model if isinstance(self.model, Model) else self.model(subject)

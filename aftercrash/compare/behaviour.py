@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
+from aftercrash.api import patterns
 from aftercrash.api.contract import Action
 from aftercrash.execute.bench import Bench
 from aftercrash.run.engine import Run
@@ -92,20 +92,14 @@ def _holds(difference: Difference, base: Any, head: Any) -> bool:
 
 
 def _between(base: tuple[Any, ...], head: tuple[Any, ...]) -> list[Difference]:
-    if base == head:
+    if repr(base) == repr(head):
         return []
     old, new = (normalised({"reply": reply, "stored": view}) for reply, view in (base, head))
-    return [each for each in _differences((), old, new) if each.path[:2] != ("reply", "detail")]
-
-
-def _differences(path: tuple[str, ...], base: Any, head: Any) -> Iterator[Difference]:
-    if isinstance(base, list) and isinstance(head, list) and len(base) == len(head):
-        base, head = dict(enumerate(base)), dict(enumerate(head))
-    if isinstance(base, dict) and isinstance(head, dict):
-        for key in base | head:
-            yield from _differences((*path, str(key)), base.get(key, ABSENT), head.get(key, ABSENT))
-    elif base != head:
-        yield Difference(path, base, head)
+    return [
+        Difference(path, *(ABSENT if side is patterns.ABSENT else side for side in (was, now)))
+        for path, was, now in patterns.differences(old, new, whole=True)
+        if path[:2] != ("reply", "detail")
+    ]
 
 
 def _change(name: str, case: Case, difference: Difference) -> Change:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING
 
 from aftercrash.api.contract import Model
+from aftercrash.api.older_release import as_declared
 from aftercrash.errors import HarnessError
 from aftercrash.execute.counts import Counts
 from aftercrash.execute.execution import Execution
@@ -141,7 +142,7 @@ class Bench:
 
     def _check_clock(self) -> None:
         """Time passes after each crash too, so this holds whichever faults are on."""
-        sandbox, kind = self.sandbox, type(self.model)
+        sandbox, kind = self.sandbox, type(as_declared(self.model))
         has_deadlines = LEASE_EXPIRY in self.job.faults or kind.deadlines is not Model.deadlines
         if "clock" not in sandbox.host.verbs:
             if has_deadlines and not sandbox.adapter.database_clock:

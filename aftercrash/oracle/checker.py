@@ -7,7 +7,7 @@ from typing import Any
 
 from aftercrash.api.contract import Action, Model, Transition
 from aftercrash.api.scenario import Start
-from aftercrash.oracle.space import LONGEST_ACTION, ends, origin
+from aftercrash.oracle.space import EndlessAction, atomic_steps, ends, origin
 from aftercrash.traces.trace import CLOCK_MOVES, clock, seconds_of
 from aftercrash.uncollected import uncollected
 
@@ -56,7 +56,10 @@ class Checker:
         for action in model.actions(state):
             self._offered.add(action.verb)
             if request := model.bind(state, action):
-                self._step(state, action, request, state, request, 0)
+                try:
+                    self._follow(state, action, request)
+                except EndlessAction:
+                    self._break("each action ends", f"{action} goes on for ever", state)
         for after in model.background(state):
             self.transitions += 1
             self._reach(after, (state, "a background step"))
@@ -66,11 +69,9 @@ class Checker:
                 self.transitions += 1
                 self._reach(model.elapse(state, seconds), (state, action))
 
-    def _step(
-        self, source: Any, action: Action, request: Action, state: Any, step: Action, taken: int
-    ) -> None:
+    def _follow(self, source: Any, action: Action, request: Action) -> None:
         model = self.model
-        for after, reply, rule, then in model.step(state, step):
+        for state, step, (after, reply, rule, then), taken in atomic_steps(model, source, request):
             self.transitions += 1
             self.seen.add(rule.name)
             if self._wanted:
@@ -81,13 +82,10 @@ class Checker:
                 self._answered.add(action.verb)
                 if after is not source:
                     self._reach(after, (source, action))
-            elif taken > LONGEST_ACTION:
-                self._break("each action ends", f"{action} goes on for ever", source)
-            else:
-                for cut in model.abandoned(after, then) if self._crashes else ():
+            elif self._crashes:
+                for cut in model.abandoned(after, then):
                     left = model.elapse(model.crashed(cut, None), self._downtime)
-                    self._reach(left, (source, f"{action!r}, crashed after {taken + 1} steps"), request)
-                self._step(source, action, request, after, then, taken + 1)
+                    self._reach(left, (source, f"{action!r}, crashed after {taken} steps"), request)
 
     def _reach(self, state: Any, parent: tuple[Any, Any] | str, unanswered: Action | None = None) -> None:
         if state in self.parents:
@@ -110,14 +108,18 @@ class Checker:
         successors = self._fair_steps(node)
         for successor in successors:
             self._recover((successor, None), source, [*path, node])
-        for name, promise in () if successors else self.model.eventually.items():
-            if promise.done(node[0]):
+        if not successors:
+            self._judge_end(node[0], source)
+        self._recovers.add(node)
+
+    def _judge_end(self, state: Any, source: Any) -> None:
+        for name, promise in self.model.eventually.items():
+            if promise.done(state):
                 continue
-            if gate := promise.gate(node[0]):
+            if gate := promise.gate(state):
                 self.gates.add(gate)
             else:
                 self._break(name, f"is never reached, even assuming {promise.assuming}", source)
-        self._recovers.add(node)
 
     def _fair_steps(self, node: Node) -> list[Any]:
         model, (state, unanswered) = self.model, node
@@ -133,9 +135,11 @@ class Checker:
         return list(self._results(state, request)) if request else []
 
     def _results(self, state: Any, step: Action) -> Iterator[Any]:
-        for after, _, _, then in self.model.step(state, step):
+        """Where a request of the fair schedule can end. That schedule makes one call at a time."""
+        for _, _, outcome, _ in atomic_steps(self.model, state, step, alone=True):
             self.transitions += 1
-            yield from self._results(after, then) if then else (after,)
+            if not outcome.then:
+                yield outcome.state
 
     def _break(self, name: str, problem: str, state: Any) -> None:
         if name not in self.broken:

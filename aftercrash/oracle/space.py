@@ -18,6 +18,10 @@ VETTED = 400
 RESERVED = ("clock", "restart", "setup", "preload", "close")
 
 
+class EndlessAction(HarnessError):
+    pass
+
+
 class End(NamedTuple):
     """Where an action ends when nothing interrupts it."""
 
@@ -42,22 +46,33 @@ def ends(model: Model[Any], state: Any, action: Action) -> list[End]:
         seconds = seconds_of(action, model.deadlines(state))
         return [End(model.elapse(state, seconds), action, frozenset(), False)] if seconds else []
     request = model.bind(state, action)
-    return list(_follow(model, state, End(state, request, frozenset(), False), request, 0)) if request else []
+    if not request:
+        return []
+    found = []
+    marks = {0: frozenset[str]()}
+    for before, step, outcome, taken in atomic_steps(model, state, request, alone=True):
+        marks[taken] = marks[taken - 1] | marks_of(model, before, step, outcome)
+        if not outcome.then:
+            found.append(End(outcome.state, request, marks[taken], outcome.state != state))
+    return found
 
 
-def _follow(model: Model[Any], first: Any, so_far: End, step: Action, length: int) -> Iterator[End]:
-    if length > LONGEST_ACTION:
-        raise HarnessError(f"the `then` chain of {so_far.request} does not end within {LONGEST_ACTION} steps")
-    state = so_far.state
+def atomic_steps(
+    model: Model[Any], state: Any, step: Action, alone: bool = False, taken: int = 1
+) -> Iterator[tuple[Any, Action, Outcome[Any], int]]:
+    """Each step that a request can take when nothing interrupts it, depth first, the usual way first.
+
+    It gives the state before the step, the step, its outcome, and how many steps are taken by then.
+    With `alone`, it leaves out the outcomes that need another call in flight.
+    """
+    if taken > LONGEST_ACTION:
+        raise EndlessAction(f"the `then` chain of {step} does not end within {LONGEST_ACTION} steps")
     for outcome in model.step(state, step):
-        if outcome.rule.needs_overlap:
+        if alone and outcome.rule.needs_overlap:
             continue
-        marks = so_far.marks | marks_of(model, state, step, outcome)
-        end = End(outcome.state, so_far.request, marks, outcome.state != first)
+        yield state, step, outcome, taken
         if outcome.then:
-            yield from _follow(model, first, end, outcome.then, length + 1)
-        else:
-            yield end
+            yield from atomic_steps(model, outcome.state, outcome.then, alone, taken + 1)
 
 
 def drift(model: Model[Any], states: Iterable[Any]) -> list[Any]:

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from aftercrash import Action, Eventually, Model, Outcome, Rule
+from aftercrash import Action, Continue, Eventually, Model, Outcome, Rule, in_steps
+from aftercrash.api.sequence import Continuation, Steps
 from aftercrash.model.loopx.settlement import state as settlement_state
 from aftercrash.model.loopx.settlement.model import Settlement
 from aftercrash.model.loopx.settlement.state import FINISHED, Turn
@@ -51,6 +52,32 @@ class State(NamedTuple):
         return self.turns.turn(OLD["turn"])
 
 
+def _recreate(request: Action) -> Steps:
+    yield _close
+    yield _publish
+    yield _reopen
+
+
+def _close(state: State) -> Iterator[Continue[State]]:
+    yield Continue(state._replace(closing=True), rule=RECREATES)
+
+
+def _publish(state: State) -> Iterator[Outcome[State] | Continue[State]]:
+    if state.retired:
+        yield from _reopen(state)
+    elif state.old.prepared:
+        yield Outcome(state, {"ok": False, "error": "drain_required"}, DRAINS)
+    else:
+        yield Continue(state._replace(retired=True), rule=RECREATES)
+        unsettled = state.old.status not in FINISHED and not state.reconciled
+        if state.old.validated and (state.turns.running or unsettled):
+            yield Outcome(state, {"ok": False, "error": "drain_required"}, WAITS)
+
+
+def _reopen(state: State) -> Iterator[Outcome[State]]:
+    yield Outcome(state._replace(closing=False), {"ok": True}, RECREATES)
+
+
 @dataclass(frozen=True)
 class Fence(Model[State]):
     settlement: Settlement
@@ -82,41 +109,29 @@ class Fence(Model[State]):
 
     def step(self, state: State, request: Action) -> Iterable[Outcome[State]]:
         if request.actor == RECREATE.actor:
-            return self._recreate(state, request)
+            return in_steps(_recreate, state, request)
         inner: Iterable[Outcome[Any]] = self.settlement.step(state.turns, request)
         usual = [each._replace(state=state._replace(turns=each.state)) for each in inner]
         if request["turn"] == NEW["turn"] or not (state.closing or state.retired):
             return usual
         return self._stale(state, request, usual) if state.retired else self._drain(state, request, usual)
 
-    def _recreate(self, state: State, request: Action) -> Iterator[Outcome[State]]:
-        if request.verb == "recreate":
-            yield Outcome(state._replace(closing=True), None, RECREATES, request.but("publish"))
-        elif request.verb == "reopen" or state.retired:
-            yield Outcome(state._replace(closing=False), {"ok": True}, RECREATES)
-        elif state.old.prepared:
-            yield Outcome(state, {"ok": False, "error": "drain_required"}, DRAINS)
-        else:
-            yield Outcome(state._replace(retired=True), None, RECREATES, request.but("reopen"))
-            unsettled = state.old.status not in FINISHED and not state.reconciled
-            if state.old.validated and (state.turns.running or unsettled):
-                yield Outcome(state, {"ok": False, "error": "drain_required"}, WAITS)
-
     def _drain(self, state: State, request: Action, usual: list[Outcome[Any]]) -> Iterator[Outcome[State]]:
         """What was admitted may finish. The Turn may stop at any step, and must before another effect."""
         old = state.old
         outcomes = [each for each in usual if old.prepared or not each.state.old.prepared]
         # It can't walk away from an effect that has committed, but may drop the intent for one that has not.
-        if request.verb == "go on" and old.committed == old.checkpointed:
+        if isinstance(request, Continuation) and old.committed == old.checkpointed:
             for status in dict.fromkeys([old.status, old.status and "failed"]):
                 turns = state.turns.put(OLD["turn"], old._replace(status=status, prepared=False))
                 outcomes.append(Outcome(state._replace(turns=turns.released(request)), {"ok": False}))
+        resumed = isinstance(request, Continuation) and request.request == RESUME
         for each in outcomes:
-            reconciled = state.reconciled or (not each.then and request.get("call") == RESUME)
+            reconciled = state.reconciled or (resumed and not each.then)
             yield each._replace(state=each.state._replace(reconciled=reconciled), rule=CLOSED)
 
     def _stale(self, state: State, request: Action, usual: list[Outcome[Any]]) -> Iterator[Outcome[State]]:
-        if request.verb == "run":
+        if not isinstance(request, Continuation):
             history = {} if state.old.status in FINISHED else {"ok": False}
             yield Outcome(state, {**history, "ran_host": False}, STALE)
             return
@@ -133,6 +148,8 @@ class Fence(Model[State]):
         return state._replace(turns=self.settlement.crashed(state.turns, actor))
 
     def abandoned(self, state: State, step: Action) -> Iterable[State]:
+        if step.actor == RECREATE.actor:
+            return [state]
         return [state._replace(turns=turns) for turns in self.settlement.abandoned(state.turns, step)]
 
     def recover(self, state: State) -> Action | None:

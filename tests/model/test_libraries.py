@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 from packaging.version import Version
+from toys.chains import endings
 
 from aftercrash import Action, Subject
 from aftercrash.adapters.dbos import reader
@@ -36,13 +37,6 @@ def model_of(scenario, release=None):
     return scenario.model_for(Subject(Version(release or scenario.adapter.target.pin), "postgresql"))
 
 
-def endings(model, state, request):
-    for outcome in model.step(state, request):
-        if outcome.rule.needs_overlap:
-            continue
-        yield from endings(model, outcome.state, outcome.then) if outcome.then else [outcome]
-
-
 def allowed(model, *script):
     """Every (reply, readback) that the last action may give, down every branch. A number is time passing."""
     states, last = {model.initial()}, []
@@ -64,10 +58,7 @@ def test_a_model_keeps_its_own_promises(scenario, release):
     vet(model, scenario.starts)
     checker = Checker(model, scenario.faults, scenario.downtime)
     checker.explore(scenario.starts, depth=4, most=60_000, further=True)
-    assert (checker.unseen(), checker.dead()) == ([], [])
-    if scenario is not PGQUEUER and list(checker.broken) == ["recovery comes to an end"]:
-        pytest.xfail("the checker's fair schedule takes outcomes that need an overlap")
-    assert checker.broken == {}
+    assert (checker.broken, checker.unseen(), checker.dead()) == ({}, [], [])
 
 
 @pytest.mark.parametrize(

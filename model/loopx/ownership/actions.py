@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from typing import Any
 
 from aftercrash import Action
-from aftercrash.model.loopx.ownership.state import AGENTS, LEASE_VERBS, Proof, State, Todo
+from aftercrash.model.loopx.ownership.state import AGENTS, LEASE_VERBS, Proof, State, Todo, other_than
 
 STRANGER = "c"
 NAMED_BY_CALLER = ("claim", "update", "wait", "defer", "block", "reopen")
@@ -32,9 +32,10 @@ def offered(state: State) -> list[Action]:
     actions: list[Action] = []
     for todo in state.todos:
         rivals = [other for other in state.todos if other is not todo and not todo.direct]
-        scopes = (FILE, PATTERN) if rivals else (FILE,)
-        crowded = any(other.lease and other.lease.scopes for other in rivals)
-        actions += _offered(todo, todo.live(state.now) is not None, scopes + RIVAL_SCOPES * crowded)
+        scopes: tuple[tuple[str, ...], ...] = (FILE, PATTERN) if rivals else (FILE,)
+        if any(other.lease and other.lease.scopes for other in rivals):
+            scopes += RIVAL_SCOPES
+        actions += _offered(todo, todo.live(state.now) is not None, scopes)
     return actions
 
 
@@ -66,7 +67,7 @@ _action = cache(Action)
 
 @cache
 def _new_requests(name: str, agent: str, kind: str, *facts: Any) -> list[Action]:
-    tried = _tried(kind, *facts, other=AGENTS[agent == AGENTS[0]], agent=agent)
+    tried = _tried(kind, *facts, other=other_than(agent), agent=agent)
     if kind == "direct":
         return [Action(v, agent, todo=name, **args, direct=True) for v, args in tried if v in LEASE_VERBS]
     return [Action(verb, agent, todo=name, **args) for verb, args in tried]
@@ -79,7 +80,9 @@ def _tried(
     yield "claim", {}
     yield from (("acquire", {"scopes": paths}) for paths in scopes)
     if kind == "user":
-        yield from (("complete", {"proof": proof}) for proof in ["none"] + ["held"] * (standing == "owner"))
+        yield "complete", {"proof": "none"}
+        if standing == "owner":
+            yield "complete", {"proof": "held"}
         return
     if kind == "direct":
         if standing == "owner":
@@ -99,7 +102,9 @@ def _tried(
     elif standing == "owner":
         yield "claim", {"key": "used"}
     proofs = {"none": [], "owner": ["held", "behind", "ahead", "wrong key"], "other": ["borrowed"]}[standing]
-    for proof in proofs + ["held"] * was_owner:
+    if was_owner:
+        proofs.append("held")
+    for proof in proofs:
         yield from (
             (verb, {"proof": proof}) for verb in ("renew", "release", "update", "complete", "supersede")
         )

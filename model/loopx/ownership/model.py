@@ -1,7 +1,7 @@
 """Who may work on a Todo: claims, leases and receipts under LoopX's `hard_lease` mode.
 
 `Case` has one method for each verb. It gathers the rules that stand in the request's way, and commits if
-there are none. ownership_rules.py words those rules, and ownership_actions.py says which requests are tried.
+there are none. rules.py words those rules, and actions.py says which requests are tried.
 """
 
 from __future__ import annotations
@@ -73,7 +73,7 @@ class Case(Decision):
         note = (self.who, self.args["note"])
         if "key" in self.args or not self.holds(R.NOTE):
             return self.edit(R.EDIT, note=note)
-        against = self.outsider(self.who) + self.held_by_another() + [R.FINISHED] * self.todo.finished
+        against = self.outsider(self.who) + self.held_by_another() + self.finished()
         if against:
             return self.refuse(against)
         if self.todo.lease and self.todo.lease.owner != self.who:
@@ -87,7 +87,7 @@ class Case(Decision):
         return self.edit(R.DEFER, status="deferred", after=A_DATE, lease=self.retired())
 
     def block(self) -> Outcomes:
-        against = self.outsider(self.who) + self.held_by_another() + [R.FINISHED] * self.todo.finished
+        against = self.outsider(self.who) + self.held_by_another() + self.finished()
         if self.todo.status != "open" and not against:
             return self.moot()
         rule = R.RETIRE if self.live else R.BLOCK
@@ -98,7 +98,7 @@ class Case(Decision):
     def reopen(self) -> Outcomes:
         if self.todo.status == "open":
             return self.moot()
-        against = self.outsider(self.who) + [R.FINISHED] * self.todo.finished
+        against = self.outsider(self.who) + self.finished()
         rule = R.UNBLOCK if self.todo.status == "blocked" else R.RESUME
         return self.refuse(against) or self.commit(rule, status="open", after=None)
 
@@ -163,7 +163,7 @@ class Case(Decision):
         return self.refuse(self.waiting()) or [Outcome(self.state, reply, rule)]
 
     def edit(self, rule: Rule, **changes: Any) -> Outcomes:
-        against = self.outsider(self.who) + self.unproven() + [R.FINISHED] * self.todo.finished
+        against = self.outsider(self.who) + self.unproven() + self.finished()
         if not self.holds(rule):
             return self.decline(rule)
         if self.todo.claim is None and not against:
@@ -197,6 +197,9 @@ class Case(Decision):
         return [Outcome(self.state, self.success(result, receipt.lease), rule)]
 
     # Conditions. Each returns the rules that the request breaks.
+
+    def finished(self) -> list[Rule]:
+        return [R.FINISHED] if self.todo.finished else []
 
     def outsider(self, agent: str, despite_claim: bool = False) -> list[Rule]:
         todo, against = self.todo, []
@@ -329,7 +332,7 @@ class Ownership(Model[State]):
 
     def holds(self, rule: Rule) -> bool:
         """Whether this release is held to a rule."""
-        return not rule.since or self.release >= tuple(map(int, rule.since.split(".")))
+        return rule.holds_for(self.release)
 
     def initial(self) -> State:
         return State()

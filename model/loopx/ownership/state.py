@@ -120,3 +120,7 @@ def show(state: State) -> dict[str, Any]:
         for todo in state.todos
     }
     return {"todos": todos, "receipts": sum(len(todo.log) for todo in state.todos), "damage": []}
+
+
+def other_than(agent: str) -> str:
+    return AGENTS[1] if agent == AGENTS[0] else AGENTS[0]

@@ -1,53 +1,32 @@
-"""One LoopX Turn: host, validator, writeback, spend, closeout, scheduler.
-
-`run` starts or resumes a Turn. Its arguments say how the host, the validator and each provider behave
-this time; whatever is not named behaves well. Each stage below yields the Turn as it stands after each
-durable step, so a crash leaves one of those states.
-"""
+"""LoopX's Turns on fixture providers. `run` starts or resumes one, by the steps in call.py."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import lru_cache, partial
+from typing import Any
 
-from aftercrash.api.contract import Action, Eventually, Model, Outcome, Rule, Transition
-from aftercrash.api.patterns import ANY, OneOf
+from aftercrash import ANY, Action, Continue, Eventually, Model, OneOf, Outcome, Rule, Transition, in_steps
+from aftercrash.api.contract import is_at_least
+from aftercrash.api.sequence import AtomicStep, Continuation, Steps
 from aftercrash.model.loopx.settlement import boundary, rules
+from aftercrash.model.loopx.settlement.call import Call, Step
 from aftercrash.model.loopx.settlement.rules import EFFECTS
 from aftercrash.model.loopx.settlement.state import (
     AGENTS,
-    BAD_COMPLETIONS,
-    BAD_READBACKS,
-    BUDGETS,
     CHECKPOINTS,
-    CONTINUATIONS,
-    FAILURES,
     FINISHED,
     MATERIAL,
-    NO_VERDICTS,
-    PENDING,
+    SECOND_TURN,
     SINCE,
-    STOPS,
-    VERDICTS,
     State,
     Turn,
     troubles,
 )
 
-RIVALS = {"run_the_next_turn": "turn 2", "run_another_agent": "turn 3"}
+RIVALS = {"run_the_next_turn": SECOND_TURN, "run_another_agent": "turn 3"}
 """Each has a verb of its own, so that every search tries it against a held Turn."""
-ANSWERS = {"loses its reply": "none", "cancelled": "none", "foreign": "invalid", "unclear": "unclear"}
-AFTER = {"none": rules.AFTER_SILENCE, "invalid": rules.AFTER_EVIDENCE}
-
-
-class Step(NamedTuple):
-    turn: Turn
-    rule: Rule | None = None
-    """None leaves the last rule in force."""
-    reply: dict[str, Any] | None = None
-    """Ends the call."""
 
 
 def _resumes(result: str) -> Any:
@@ -85,11 +64,11 @@ class Settlement(Model[State]):
     }
 
     def __post_init__(self) -> None:
-        promised = tuple(rule for rule in (*rules.RULES, *boundary.RULES) if self.has(rule.since))
+        promised = tuple(rule for rule in (*rules.RULES, *boundary.RULES) if rule.holds_for(self.release))
         object.__setattr__(self, "rules", promised)
 
     def has(self, since: str) -> bool:
-        return not since or self.release >= tuple(map(int, since.split(".")))
+        return is_at_least(self.release, since)
 
     def initial(self) -> State:
         return State()
@@ -125,137 +104,36 @@ class Settlement(Model[State]):
         )
 
     def step(self, state: State, request: Action) -> Iterable[Outcome[State]]:
+        if request.verb == "run":
+            return in_steps(self._run, state, request)
         if request.verb in boundary.VERBS:
             cases = boundary.cases(request)
             return [Outcome(state, cases.decisions, cases.rule)]
-        name = request["turn"]
-        turn = state.turn(name)
-        if request.verb == "go on":
-            return [self._go_on(state, request)]
+        turn = state.turn(request["turn"])
         if request.verb == "inspect":
             return [Outcome(state, *self._inspect(turn))]
-        if request.verb == "intrude":
-            refused = {"ok": False} if turn.status == "in_progress" else {}
-            return [Outcome(state, {**refused, "ran_host": False}, rules.IDENTITY)]
-        if self.has(rules.LANE.since) and any(AGENTS[other] == AGENTS[name] for other, _ in state.running):
+        refused = {"ok": False} if turn.status == "in_progress" else {}
+        return [Outcome(state, {**refused, "ran_host": False}, rules.IDENTITY)]
+
+    def _run(self, request: Action) -> Steps:
+        start, refuses = yield partial(self._take_lane, request)
+        # The call alone can change its Turn, so the rest is fixed once it has the lane.
+        yield from _rest_of_call(self.release, request, start, refuses)
+
+    def _take_lane(self, request: Action, state: State) -> list[Outcome[State] | Continue[State]]:
+        name = request["turn"]
+        if rules.LANE.holds_for(self.release) and any(
+            AGENTS[other] == AGENTS[name] for other, _ in state.running
+        ):
             return [Outcome(state, {"ok": False, "status": "in flight", "ran_host": False}, rules.LANE)]
         if any(other == name for other, _ in state.running):
             return []
+        turn = state.turn(name)
         state = state._replace(running=state.running | {(name, request.actor)})
-        begin = Action("go on", request.actor, turn=name, call=request, start=turn, at=0)
-        may_refuse = not turn.result and (turn.lasting or turn.attempts >= (turn.budget or turn.attempts + 1))
-        ways = (False, True) if may_refuse and not turn.spent_budget() else (False,)
-        return [Outcome(state, None, rules.LANE_TAKEN, then=begin.but(refuse=refuse)) for refuse in ways]
-
-    def _go_on(self, state: State, at: Action) -> Outcome[State]:
-        """Take a call's next step. It alone can change its Turn, so its steps are fixed when it begins."""
-        steps = _steps(self, at["start"], at["call"], at["refuse"])
-        turn, rule, reply = steps[min(at["at"], len(steps) - 1)]
-        assert rule is not None
-        if at["at"] < len(steps):
-            return Outcome(state.put(at["turn"], turn), None, rule, then=at.but(at=at["at"] + 1))
-        return Outcome(state.released(at), reply, rule)
-
-    def admit(self, turn: Turn, call: Action, refuse: bool) -> Iterator[Step]:
-        if turn.status in FINISHED:
-            yield Step(turn, rules.REPLAYS, {"replayed": True})
-        elif turn.status == "failed" and not call.get("retry"):
-            yield Step(turn, rules.RETRY_GATE, {"replayed": True})
-        elif turn.spent_budget() and turn.status == "failed":
-            yield Step(turn, rules.BUDGET, {"status": "blocked"})
-        elif turn.spent_budget():
-            yield Step(turn, rules.BUDGET_INTERRUPTED, {"status": ANY})
-        elif refuse:
-            yield Step(turn._replace(budget=turn.host_runs), rules.MAY_REFUSE, {"status": "blocked"})
-        elif turn.status == PENDING:
-            yield Step(turn, rules.CADENCE_RESUMES)
-        else:
-            rule = rules.SAVED if turn.result else rules.HOST_AGAIN if turn.status else rules.SETTLES
-            yield Step(turn._replace(status="in_progress", failure=""), rule)
-
-    def host(self, turn: Turn, call: Action) -> Iterator[Step]:
-        if turn.result:
-            return
-        host = call.get("host", "progress")
-        yield Step(turn := turn._replace(attempts=turn.attempts + 1))
-        yield Step(turn := turn._replace(host_runs=turn.host_runs + 1))
-        if host == "cancelled":
-            yield Step(turn, rules.CANCELLED, {"status": "cancelled"})
-        budget = BUDGETS.get(host) if self.has(rules.TRANSIENT.since) else None
-        turn = turn._replace(budget=budget, lasting=False)
-        if budget:
-            declared = {"retryable": True, "attempt": turn.attempts, "budget": turn.budget}
-            yield Step(turn.failed("host_failure"), rules.TRANSIENT, declared)
-        elif host in ("out of quota", "dies", *BUDGETS):
-            turn = turn._replace(lasting=True).failed("host_failure")
-            yield Step(turn, rules.HOST_FAILS, {"retryable": False})
-        elif host in ("malformed", "foreign"):
-            yield Step(turn.failed("validation_failed"), rules.CANDIDATE, {})
-        else:
-            yield Step(turn._replace(result=host))
-
-    def validate(self, turn: Turn, call: Action) -> Iterator[Step]:
-        verdict = call.get("validator")
-        if turn.result in STOPS:
-            yield Step(turn._replace(status="stopped", validated=True), rules.STOPS, {})
-        elif turn.validated:
-            return
-        elif verdict in VERDICTS:
-            reply = {"validation": "failed", "recovery": VERDICTS[verdict]}
-            yield Step(turn.failed("validation_failed"), rules.CRITERION, reply)
-        elif verdict in NO_VERDICTS:
-            doubt = {
-                "validation": OneOf("inconclusive", "unavailable"),
-                "recovery": OneOf(*VERDICTS.values()),
-            }
-            yield Step(turn.failed("validation_failed"), rules.NO_EVIDENCE, doubt)
-        else:
-            yield Step(turn._replace(validated=True))
-
-    def settle(self, turn: Turn, call: Action) -> Iterator[Step]:
-        for index in range(turn.checkpointed, len(turn.effects())):
-            effect, failure, way = EFFECTS[index], FAILURES[index], call.get(EFFECTS[index])
-            completes = turn.result in CONTINUATIONS and index == (2 if turn.result == "terminal" else 0)
-            if turn.prepared:
-                readback, there = call.get("readback"), turn.committed > index
-                if readback in BAD_READBACKS or (readback in BAD_COMPLETIONS and completes and there):
-                    yield Step(turn.failed(failure), rules.UNKNOWN[effect], {})
-                yield Step(
-                    turn, AFTER.get(turn.answer, rules.ONCE[effect]) if there else rules.ABSENT[effect]
-                )
-            if turn.committed == index:
-                yield Step(turn := turn._replace(prepared=True))
-                if way == "refuses":
-                    yield Step(turn := turn._replace(prepared=False))
-                    yield Step(turn.failed(failure), rules.REFUSED, {"provider_refused": True})
-                if way == "times out":
-                    yield Step(turn, rules.SILENT, {"status": "no answer"})
-                answer = "invalid" if way in BAD_COMPLETIONS and completes else ANSWERS.get(way, "")
-                yield Step(turn := turn._replace(committed=index + 1, answer=answer))
-                if way == "cancelled":
-                    yield Step(turn, rules.CANCELLED, {"status": "cancelled"})
-                elif answer == "none":
-                    yield Step(turn, rules.SILENT, {"status": "no answer"})
-                elif answer == "unclear":
-                    yield Step(turn.failed(failure), rules.UNCLEAR, {"provider_refused": False})
-                elif answer:
-                    yield Step(turn.failed(failure), rules.EVIDENCE, {})
-            yield Step(turn := turn._replace(prepared=False, answer="", checkpointed=index + 1))
-
-    def schedule(self, turn: Turn, call: Action) -> Iterator[Step]:
-        way, observed, rule = call.get("scheduler"), call.get("observer"), None
-        if way == "raises":
-            yield Step(turn, rules.CADENCE, {"status": "no answer"})
-        cadence = f"{way}, with an observer" if observed else way
-        if turn.status == PENDING and observed:
-            rule = rules.PROJECTION_RESUMES
-        elif way:
-            rule = rules.CADENCE_AGAIN if turn.cadence and not turn.cadence.startswith(way) else rules.CADENCE
-        elif observed:
-            rule = rules.PROJECTION
-        turn = turn._replace(status=PENDING if way else "committed", cadence=cadence if way else "")
-        receipts = {"receipts": ["validation", *turn.effects()]}
-        yield Step(turn, rule, receipts | {"continuation": CONTINUATIONS.get(turn.result)})
+        last_attempt = turn.budget and turn.attempts >= turn.budget
+        may_refuse = not turn.result and (turn.lasting or last_attempt) and not turn.spent_budget()
+        ways = (False, True) if may_refuse else (False,)
+        return [Continue(state, (turn, refuses), rules.LANE_TAKEN) for refuses in ways]
 
     def _inspect(self, turn: Turn) -> tuple[dict[str, Any], Rule]:
         if not turn.status:
@@ -264,7 +142,7 @@ class Settlement(Model[State]):
         if turn.status != "failed" and not turn.spent_budget():
             goes_on = turn.status not in FINISHED
             reply |= {"can_continue": goes_on, "runs_host": goes_on and not turn.result}
-        if not self.has(rules.DOUBTS.since):
+        if not rules.DOUBTS.holds_for(self.release):
             return reply, rules.INSPECTS
         for index, key in enumerate(("wrote", "spent")):
             reply[key] = None if turn.prepared and turn.checkpointed == index else turn.checkpointed > index
@@ -282,7 +160,7 @@ class Settlement(Model[State]):
             "status": turn.status,
             "reached": CHECKPOINTS[bool(turn.result) + turn.validated + turn.checkpointed],
             "intent": intent if self.has(rules.INTENT_SHOWN) else ANY,
-            "attempts": turn.attempts if self.has(rules.TRANSIENT.since) else ANY,
+            "attempts": turn.attempts if rules.TRANSIENT.holds_for(self.release) else ANY,
             "host runs": turn.host_runs,
             **{f"{effect}s": int(turn.committed > index) for index, effect in enumerate(EFFECTS)},
             "in order": True,
@@ -295,7 +173,7 @@ class Settlement(Model[State]):
         )
 
     def abandoned(self, state: State, step: Action) -> Iterable[State]:
-        return [state.released(step) if step.verb == "go on" else state]
+        return [state.released(step) if isinstance(step, Continuation) else state]
 
     def recover(self, state: State) -> Action | None:
         for name, turn in zip(AGENTS, state.turns, strict=True):
@@ -306,33 +184,14 @@ class Settlement(Model[State]):
 
 
 @lru_cache(4096)
-def _steps(model: Settlement, start: Turn, call: Action, refuse: bool) -> list[Step]:
-    """A call's steps, up to the first that replies. Each carries the rule then in force."""
-    steps = list(model.admit(start, call, refuse))
-    if start.failure == "validation_failed" and start.result and steps[0].reply is None:
-        steps.append(Step(steps[0].turn, rules.RECHECK))
-    for stage in (model.host, model.validate, model.settle, model.schedule):
-        following = stage(steps[-1].turn, call)
-        while steps[-1].reply is None and (step := next(following, None)):
-            steps.append(step._replace(rule=step.rule or steps[-1].rule))
-    end, rule, said = steps.pop()
-    if rule is rules.SETTLES and end.result == "terminal":
-        rule = rules.CLOSES
-    if rule is rules.SETTLES and call["turn"] == "turn 2":
-        rule = rules.NEXT_TURN
-    if start.result == "replan" and steps and rule not in rules.NARROW:
-        rule = rules.SAVED_REPLAN
-    return [*steps, Step(end, rule, _reply(start, end, said or {}))]
+def _rest_of_call(release: tuple[int, ...], request: Action, start: Turn, refuses: bool) -> list[AtomicStep]:
+    steps = list(Call(release, request, start).steps(refuses))
+    return [*(partial(_store, request, step) for step in steps), partial(_leave, request, steps[-1])]
 
 
-def _reply(start: Turn, end: Turn, said: dict[str, Any]) -> dict[str, Any]:
-    ran_host = {"ran_host": end.host_runs > start.host_runs}
-    if "status" in said:
-        return ran_host | said
-    reply = {"ok": end.status != "failed", "status": end.status, "replayed": False, **ran_host}
-    reply["result"] = end.failure or (MATERIAL | STOPS)[end.result]
-    for index, key in enumerate(("wrote", "spent")):
-        # The documents don't say which call reports an effect that one sent and another read back.
-        if not any(turn.checkpointed == index < turn.committed for turn in (start, end)):
-            reply[key] = start.checkpointed <= index < end.checkpointed
-    return reply | said
+def _store(request: Action, step: Step, state: State) -> list[Continue[State]]:
+    return [Continue(state.put(request["turn"], step.turn), None, step.rule)]
+
+
+def _leave(request: Action, last: Step, state: State) -> list[Outcome[State]]:
+    return [Outcome(state.released(request), last.reply, last.rule)]

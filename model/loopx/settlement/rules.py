@@ -1,4 +1,4 @@
-"""The sentences of LoopX's Turn contract. `settlement.py` puts them in order."""
+"""The sentences of LoopX's Turn contract. call.py puts them in order."""
 
 from __future__ import annotations
 
@@ -82,9 +82,6 @@ INSPECTS = Rule("inspection names the next step", TURN, since="0.5.4", claim="us
 DOUBTS = Rule(
     "inspection calls an uncertain effect unknown", TURN, since="1.2.1", claim="user-visible continuity"
 )
-
-NARROW = (UNCLEAR, CADENCE_AGAIN, PROJECTION_RESUMES)
-"""These name their situation whatever the result is."""
 
 RULES = tuple(
     rule

@@ -10,6 +10,8 @@ from aftercrash.model.loopx.settlement import rules
 from aftercrash.model.loopx.settlement.rules import EFFECTS
 
 AGENTS = {"turn 1": "a", "turn 2": "a", "turn 3": "b"}
+SECOND_TURN = "turn 2"
+"""The only one that follows another Turn of its agent."""
 MATERIAL = {
     "progress": "validated_progress",
     "detailed progress": "validated_progress",
@@ -72,9 +74,6 @@ class Turn(NamedTuple):
 
     def spent_budget(self) -> bool:
         return self.budget is not None and self.host_runs >= self.budget
-
-    def failed(self, failure: str) -> Turn:
-        return self._replace(status="failed", failure=failure)
 
 
 class State(NamedTuple):

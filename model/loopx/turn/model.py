@@ -1,6 +1,6 @@
 """LoopX's Turn on a real goal: ownership, then writeback, then settlement.
 
-Leases and claims are the ownership model's. turn_call.py holds the steps of one Turn, and this file holds what
+Leases and claims are the ownership model's. call.py holds the steps of one Turn, and this file holds what
 rivals and the operator do around it.
 """
 
@@ -10,14 +10,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from aftercrash import Action, Eventually, Model, Outcome
+from aftercrash import Action, Eventually, Model, Outcome, in_steps
+from aftercrash.api.sequence import Steps
 from aftercrash.model.loopx.ownership import rules as ownership_rules
 from aftercrash.model.loopx.ownership.model import Case, Ownership
-from aftercrash.model.loopx.ownership.state import AGENTS, Todo
+from aftercrash.model.loopx.ownership.state import AGENTS, Todo, other_than
 from aftercrash.model.loopx.settlement.state import STOPS
 from aftercrash.model.loopx.turn import rules as R
-from aftercrash.model.loopx.turn.call import NO_VALIDATOR, QUOTA, REPLANS, RETRY, Call, Outcomes
+from aftercrash.model.loopx.turn.call import NO_VALIDATOR, QUOTA, REPLANS, RETRY, Call, has_lane, leave
 from aftercrash.model.loopx.turn.state import PLENTY, State, Turn, show
+
+Outcomes = list[Outcome[State]]
 
 MOST_TURNS = 3
 CALLS = ("turn", "resume", "reuse_id")
@@ -105,7 +108,7 @@ class Turns(Model[State]):
     def _rivals(self, state: State, todo: Todo) -> Iterator[Action]:
         lease, alone = todo.live(state.goal.now), len(state.goal.todos) == 1
         owner = lease.owner if lease else todo.claim or "a"
-        act, other = Action("", owner, todo=todo.name), AGENTS[owner == AGENTS[0]]
+        act, other = Action("", owner, todo=todo.name), other_than(owner)
         if state.soft:
             yield from (act.but("block" if todo.status == "open" else "reopen"), act.but("withdraw"))
             if todo.name not in state.reworded:
@@ -148,10 +151,19 @@ class Turns(Model[State]):
             return self._own(state, request)
         if request.verb in ("quota", "rework", "review", "soften"):
             return self._operate(state, request)
-        if request.get("life") not in (None, state.life(request.actor)):
+        if request.verb not in (*CALLS, "leave"):
+            raise LookupError(request.verb)
+        life = state.life(request.actor)
+        if "life" not in request.args:
+            request = request.but(life=life)
+        elif request["life"] != life:
             return []
-        outcomes: Outcomes = getattr(Call(self.ownership, state, request), request.verb)()
-        return outcomes
+        if request.verb == "leave":
+            return [leave(state, request)]
+        return in_steps(self._call, state, request)
+
+    def _call(self, request: Action) -> Steps:
+        return Call(self.ownership, request).steps()
 
     def _own(self, state: State, request: Action) -> Outcomes:
         if state.soft and request.verb in LEASE_VERBS:
@@ -207,7 +219,7 @@ class Turns(Model[State]):
 
     def abandoned(self, state: State, step: Action) -> Iterable[State]:
         alive = step.get("life") == state.life(step.actor)
-        return [state._replace(lanes=state.lanes - {step.get("lane")}) if alive else state]
+        return [state.without_lane(step.actor) if alive and has_lane(step) else state]
 
     def fails_closed(self, state: State, request: Action, reply: Any) -> bool:
         # The RFC: where a necessary input can't be read, a Turn fails closed. It is refused before any

@@ -1,6 +1,7 @@
 """What LoopX promises of a Turn that meets real Todos, leases and quota.
 
-The order of a Turn's own steps is worded in settlement_rules.py, and who may finish a Todo in ownership_rules.py.
+The order of a Turn's own steps is worded in ../settlement/rules.py, and who may finish a Todo in
+../ownership/rules.py.
 """
 
 from __future__ import annotations

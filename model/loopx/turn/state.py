@@ -66,6 +66,9 @@ class State(NamedTuple):
     def put(self, turn: Turn) -> State:
         return self._replace(turns=tuple(turn if old.name == turn.name else old for old in self.turns))
 
+    def without_lane(self, agent: str) -> State:
+        return self._replace(lanes=self.lanes - {agent})
+
     def artifact(self, agent: str) -> str | None:
         return dict(self.artifacts).get(agent)
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from toys.chains import usual_steps
 
 from aftercrash import Action
 from aftercrash.adapters.loopx.delivery import service as delivery_service
@@ -28,10 +29,7 @@ def steps(model, state, action):
     """The usual outcome of each atomic step of an action."""
     request = model.bind(state, action)
     assert request, f"{action} names nothing"
-    while request:
-        outcome = model.step(state, request)[0]
-        yield outcome
-        state, request = outcome.state, outcome.then
+    return usual_steps(model, state, request)
 
 
 def play(scenario, start, *actions):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from toys.chains import usual_steps
 
 from aftercrash import Action, Store
 from aftercrash.adapters.loopx.settlement import reader as settlement_reader
@@ -17,17 +18,9 @@ RUN = Action("run", turn="turn 1")
 RETRY = RUN.but(retry=True)
 
 
-def steps(state, request, model=MODEL):
-    """The usual outcome of each atomic step of a call."""
-    while request:
-        outcome = next(iter(model.step(state, request)))
-        yield outcome
-        state, request = outcome.state, outcome.then
-
-
 def play(*requests, state=None):
     for request in requests:
-        *_, last = steps(state or State(), request)
+        *_, last = usual_steps(MODEL, state or State(), request)
         state = last.state
     return last
 
@@ -43,7 +36,7 @@ def effects(outcome):
 @pytest.mark.parametrize("host", [*MATERIAL, *STOPS])
 def test_a_crash_after_any_step_ends_with_each_effect_once(host):
     expected = (0, 0, 0) if host in STOPS else (1, 1, int(host == "terminal"))
-    for outcome in steps(State(), RUN.but(host=host)):
+    for outcome in usual_steps(MODEL, State(), RUN.but(host=host)):
         saved, runs = outcome.state.turns[0].result, outcome.state.turns[0].host_runs
         end = play(RUN.but(host=host), state=MODEL.crashed(outcome.state, None))
         assert end.reply["ok"]
@@ -52,7 +45,7 @@ def test_a_crash_after_any_step_ends_with_each_effect_once(host):
 
 
 def test_a_terminal_completion_closes_out_last():
-    _takes_the_lane, *outcomes = steps(State(), RUN.but(host="terminal"))
+    _takes_the_lane, *outcomes = usual_steps(MODEL, State(), RUN.but(host="terminal"))
     seen = dict.fromkeys(map(effects, outcomes))
     assert list(seen) == [(0, 0, 0), (1, 0, 0), (1, 1, 0), (1, 1, 1)]
 
@@ -81,7 +74,7 @@ def test_the_budget_counts_host_runs_however_they_end():
 
 
 def test_a_lane_is_one_agent_and_a_crash_frees_it():
-    running = next(steps(State(), RUN)).state
+    running = next(usual_steps(MODEL, State(), RUN)).state
     second, other_agent = Action("run", "b", turn="turn 2"), Action("run", "b", turn="turn 3")
     assert play(second, state=running).rule is rules.LANE
     assert play(other_agent, state=running).reply["ok"]
@@ -91,7 +84,7 @@ def test_a_lane_is_one_agent_and_a_crash_frees_it():
 
 def test_an_old_release_is_not_held_to_later_promises():
     old = Settlement((0, 5, 1))
-    running = next(steps(State(), RUN, old)).state
+    running = next(usual_steps(old, State(), RUN)).state
     assert rules.LANE not in old.rules
     assert not old.step(running, RUN.but(None, "b"))
     assert old.bind(State(), RUN.but(host="iteration failed")) is None

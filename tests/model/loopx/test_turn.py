@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import pytest
+from toys.chains import endings, usual_steps
 
 from aftercrash import Action
 from aftercrash.adapters.loopx.turn import reader as turn_reader
@@ -25,24 +26,10 @@ PROGRESS, COMPLETE = Action("turn", result="progress"), Action("turn", result="c
 RESUME = Action("resume", turn="turn 1")
 
 
-def steps(state, request, model=MODEL):
-    """The usual outcome of each atomic step of a call."""
-    while request:
-        outcome = next(iter(model.step(state, request)))
-        yield outcome
-        state, request = outcome.state, outcome.then
-
-
-def ends(state, request, model=MODEL):
-    """Every way in which a call can end."""
-    for outcome in model.step(state, request):
-        yield from ends(outcome.state, outcome.then, model) if outcome.then else [outcome]
-
-
 def play(*actions, state=None, model=MODEL):
     state = state or model.initial()
     for action in actions:
-        *_, last = steps(state, model.bind(state, action), model)
+        *_, last = usual_steps(model, state, model.bind(state, action))
         state = last.state
     return last
 
@@ -50,7 +37,9 @@ def play(*actions, state=None, model=MODEL):
 def held(setup, action, before):
     """The outcome after which a Turn stands before a named step."""
     state = play(*setup).state
-    return next(each for each in steps(state, MODEL.bind(state, action)) if each.then.verb == before)
+    return next(
+        each for each in usual_steps(MODEL, state, MODEL.bind(state, action)) if each.then.before == before
+    )
 
 
 def effects(outcome):
@@ -69,11 +58,11 @@ def effects(outcome):
 def test_effects_commit_in_order_and_once_after_a_crash_at_any_step(setup, action, order):
     state = play(*setup).state
     request = MODEL.bind(state, action)
-    outcomes = list(steps(state, request))
+    outcomes = list(usual_steps(MODEL, state, request))
     assert list(dict.fromkeys(map(effects, outcomes))) == [(0, 0, 0), *order]
     for outcome in outcomes:
         turn = outcome.state.turns[0]
-        for end in ends(MODEL.crashed(outcome.state, None), MODEL.retry(state, request)):
+        for end in endings(MODEL, MODEL.crashed(outcome.state, None), MODEL.retry(state, request)):
             assert (end.reply["ok"], effects(end)) == (True, order[-1])
             assert end.state.turns[0].hosts == turn.hosts + (not turn.result)
 
@@ -81,7 +70,7 @@ def test_effects_commit_in_order_and_once_after_a_crash_at_any_step(setup, actio
 @pytest.mark.parametrize("script", [each for each in SCRIPTS if len(each) > 1])
 def test_nothing_commits_without_a_passed_check(script):
     state = play(*CLAIMED).state
-    [end] = ends(state, MODEL.bind(state, Action("turn", **script)))
+    [end] = endings(MODEL, state, MODEL.bind(state, Action("turn", **script)))
     assert (end.reply["ok"], effects(end)) == (False, (0, 0, 0))
     assert end.rule is (R.WRONG_OUTPUT if "answer" in script else S.NO_EVIDENCE)
 
@@ -105,22 +94,24 @@ def test_only_a_repair_lifts_a_failed_check():
 )
 def test_a_rival_bars_a_completion_while_the_host_runs(setup, rival, rule):
     running = held(setup, COMPLETE, "host")
-    [end] = ends(play(rival, state=running.state).state, running.then)
+    [end] = endings(MODEL, play(rival, state=running.state).state, running.then)
     assert (end.rule, effects(end)) == (rule, (0, 0, 0))
 
 
 def test_progress_after_the_lease_expires_is_left_open_and_changes_no_todo():
     running = held(LEASED, PROGRESS, "host")
     expired = MODEL.elapse(running.state, 2700)
-    found = list(ends(expired, running.then))
+    found = list(endings(MODEL, expired, running.then))
     assert {effects(end) for end in found} == {(0, 1, 1), (0, 0, 0)}
     assert {end.state.goal for end in found} == {expired.goal}
-    assert [effects(end) for end in ends(MODEL.elapse(running.state, 2699), running.then)] == [(0, 1, 1)]
+    assert [effects(end) for end in endings(MODEL, MODEL.elapse(running.state, 2699), running.then)] == [
+        (0, 1, 1)
+    ]
 
 
 def test_a_pause_keeps_the_writeback_and_the_spend_is_owed():
     running = held(CLAIMED, PROGRESS, "host")
-    [paused] = ends(play(Action("quota", slots=0), state=running.state).state, running.then)
+    [paused] = endings(MODEL, play(Action("quota", slots=0), state=running.state).state, running.then)
     assert (paused.rule, effects(paused), MODEL.recover(paused.state)) == (R.PAUSED, (0, 1, 0), None)
     restored = play(Action("quota", slots=1), state=paused.state).state
     assert effects(play(MODEL.recover(restored), state=restored)) == (0, 1, 1)
@@ -136,7 +127,7 @@ def test_a_pause_keeps_the_writeback_and_the_spend_is_owed():
 def test_an_old_pass_accepts_nothing_new_but_undoes_nothing(change, resume, rule):
     def resumed(before):
         state = MODEL.crashed(held(CLAIMED, PROGRESS, before).state, None)
-        return list(ends(play(*change, state=state).state if change else state, resume))
+        return list(endings(MODEL, play(*change, state=state).state if change else state, resume))
 
     assert {(end.rule, effects(end)) for end in resumed("write_back")} == {(rule, (0, 0, 0))}
     assert {effects(end) for end in resumed("spend")} == {(0, 1, 1)}
@@ -147,7 +138,7 @@ def test_a_lane_is_one_agents_and_ends_with_its_call():
     assert play(PROGRESS, state=running.state).rule is S.LANE
     assert play(PROGRESS.but(None, "b"), state=running.state).reply["ok"]
     dead = MODEL.crashed(running.state, "a")
-    resumed = next(each for each in steps(dead, RESUME) if each.then.verb == "host")
+    resumed = next(each for each in usual_steps(MODEL, dead, RESUME) if each.then.before == "host")
     assert MODEL.step(resumed.state, running.then) == []
 
 
@@ -166,12 +157,12 @@ def test_the_oracle_rejects_a_repeat_under_an_old_id(count):
 
 def test_no_effect_of_the_old_goal_commits_after_its_recreation():
     recreated = 0
-    for running in list(steps(FENCE.initial(), fence.OLD, FENCE))[:-1]:
-        for rival in ends(running.state, fence.RECREATE, FENCE):
+    for running in list(usual_steps(FENCE, FENCE.initial(), fence.OLD))[:-1]:
+        for rival in endings(FENCE, running.state, fence.RECREATE):
             before = rival.state.old
             assert not (rival.state.retired and before.prepared)
             recreated += rival.state.retired
-            for end in ends(rival.state, running.then, FENCE):
+            for end in endings(FENCE, rival.state, running.then):
                 assert end.state.old.committed <= max(before.committed, before.checkpointed + before.prepared)
     assert recreated
 
@@ -179,8 +170,8 @@ def test_no_effect_of_the_old_goal_commits_after_its_recreation():
 def test_a_recreation_ends_once_the_effect_in_doubt_is_read_back():
     refused = play(fence.OLD.but(writeback="loses its reply"), fence.RECREATE, model=FENCE)
     assert refused.rule is fence.DRAINS
-    for resumed in ends(refused.state, FENCE.recover(refused.state), FENCE):
-        [end] = ends(resumed.state, FENCE.recover(resumed.state), FENCE)
+    for resumed in endings(FENCE, refused.state, FENCE.recover(refused.state)):
+        [end] = endings(FENCE, resumed.state, FENCE.recover(resumed.state))
         assert (end.state.retired, end.state.old.committed) == (True, 1)
 
 
@@ -208,3 +199,10 @@ def test_the_reader_counts_each_line_of_the_index(tmp_path):
     rows = [{"classification": "progress", "turn_instance_id": "turn-1"}, spend, spend]
     (runs / "index.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
     assert list(turn_reader.effects(tmp_path)) == [("writeback", "turn-1"), *[("spend", "turn-1")] * 2]
+
+
+def test_a_turn_that_a_closing_goal_failed_before_its_result_can_be_sent_again():
+    opened = list(usual_steps(FENCE, FENCE.initial(), fence.OLD))[1]
+    closing = next(usual_steps(FENCE, opened.state, fence.RECREATE)).state
+    [failed] = (each for each in FENCE.step(closing, opened.then) if each.state.old.status == "failed")
+    assert {end.reply["ok"] for end in endings(FENCE, failed.state, fence.OLD)} == {False}
