@@ -1,4 +1,4 @@
-"""The commands behind a closed pipe, and on systems that are not Linux."""
+"""The commands behind a closed pipe, on systems that are not Linux, and in other people's settings."""
 
 import os
 import subprocess
@@ -6,8 +6,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from toys import COMMAND, TOKENS
+from toys import COMMAND, TOKENS, job
 from toys.till import TORN, step, till_fixture  # noqa: F401
+
+from aftercrash.run.workers import Task, Worker
 
 OPT_IN = "from aftercrash.plugin import test_counterexample, test_scenario\n\ndef test_mine(): pass\n"
 SYSTEMS = ("win32", "darwin")
@@ -41,6 +43,21 @@ def test_a_run_behind_a_closed_pipe_writes_its_files(till, edits, code, workers)
     assert unread("run", "-j", workers, "--out", "out") == code
     assert len(till.report()["results"]) == 1
     assert bool(list(Path("out").glob("counterexamples/*.json"))) == bool(code)
+
+
+def test_a_relative_search_path_means_the_same_to_the_target(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LD_LIBRARY_PATH", "lib")
+    monkeypatch.setenv("PATH", f"bin:{os.environ['PATH']}")
+    with Worker() as worker:
+        pid = worker.do(Task(job("sound"), lambda bench: bench.sandbox.host.guarded.processes()[0]))
+        variables = Path(f"/proc/{pid}/environ").read_text()
+    assert f"LD_LIBRARY_PATH={tmp_path}/lib" in variables and f":{tmp_path}/bin:" in variables
+
+
+def test_the_example_workflow_needs_nothing_that_a_fork_lacks():
+    workflow = (TOKENS.parents[2] / "examples/github-workflow.yml").read_text()
+    assert "${{ vars." not in workflow and "${{ secrets." not in workflow
 
 
 def test_the_sandbox_can_be_imported_on_windows():

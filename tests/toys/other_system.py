@@ -13,6 +13,7 @@ import signal
 import socket
 import sys
 import sysconfig
+import warnings
 from types import SimpleNamespace
 
 import pytest
@@ -40,6 +41,8 @@ hide(NOT_ON_DARWIN)
 if system == "win32":
     hide(NOT_ON_WINDOWS)
     sys.modules.update(fcntl=None, pwd=None)
+    # On a real Windows, filelock has msvcrt in place of fcntl.
+    warnings.filterwarnings("ignore", "only soft file lock")
 importlib.import_module("aftercrash.run.options").sys = SimpleNamespace(platform=system)
 if tool == "pytest":
     sys.exit(pytest.main())
