@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from aftercrash.sandbox.postgres.server import Server
 
 CLOCK_PROBE = 100_000
-STALL = 4.5
-"""A failing call that takes this many seconds, and far longer than is usual, has waited out a time-out."""
+STALL, SLOWER = 4.5, 30
+"""A failing call that takes this many seconds, and this many times the usual step, has waited out a time-out."""
 MEMORY_TRIES = 8
 KEEPS_ADVICE = "If the target keeps state in memory, declare Adapter(keeps='anything')"
 
@@ -137,7 +137,7 @@ class Bench:
         usual = (time.monotonic() - self._began - seconds) / max(1, counts.steps)
         if sighting.failure.wrong == HANGS:
             counts.hangs += 1
-        elif seconds > max(STALL, 30 * usual):
+        elif seconds > max(STALL, SLOWER * usual):
             counts.stalls += 1
 
     def _check_clock(self) -> None:

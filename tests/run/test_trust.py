@@ -1,10 +1,9 @@
 """Ways in which a run could pass wrongly, or blame the target wrongly."""
 
 import pytest
-from toys import job, search
+from toys import search
 
 from aftercrash.sandbox.files import folder, seccomp
-from aftercrash.search.plan import plan
 
 
 @pytest.mark.parametrize(
@@ -115,7 +114,3 @@ def test_a_fixture_keeps_its_children_through_a_crash():
 
 def test_a_target_that_floods_its_output_still_runs():
     assert search("floods", "lost-response", kinds=("random",)).verdict == "pass"
-
-
-def test_a_seed_decides_the_plan():
-    assert plan(job("sound", seed=5)) == plan(job("sound", seed=5)) != plan(job("sound", seed=6))

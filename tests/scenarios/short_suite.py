@@ -8,7 +8,7 @@ from dataclasses import replace
 from aftercrash import Effort
 from aftercrash.project import catalog
 
-LITTLE = Effort(witnesses=6, faulted=1, races=1, kills=0, traces=0, explore=200, images=2)
+LITTLE = Effort(witnesses=6, faulted=1, races=1, kills=0, traces=1, length=2, explore=200, images=2)
 
 
 def shortened(scenario):

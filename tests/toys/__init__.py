@@ -6,16 +6,19 @@ from pathlib import Path
 
 from aftercrash import targets
 from aftercrash.execute.job import Job, Search
+from aftercrash.execute.play import play
 from aftercrash.project import catalog
 from aftercrash.run.engine import Run, progress
-from aftercrash.run.workers import Pool
+from aftercrash.run.workers import Pool, Worker
+from aftercrash.traces.trace import Step, Trace
 
-TOKENS = Path(__file__).with_name("tokens.py")
+TOKENS, DESK = Path(__file__).with_name("tokens.py"), Path(__file__).with_name("desk.py")
 COMMAND = [sys.executable, "-m", "aftercrash"]
 
 
 def job(flaw, faults="crash", **search):
-    source = catalog.Source(f"toy.{flaw}", str(TOKENS))
+    """`flaw` is one of the token store's, or the whole name of a desk's scenario."""
+    source = catalog.Source(flaw, str(DESK)) if "." in flaw else catalog.Source(f"toy.{flaw}", str(TOKENS))
     backend = catalog.load(source).backends[0]
     return Job(
         source, backend, targets.install(None, None, print), Search(faults=tuple(faults.split()), **search)
@@ -30,9 +33,16 @@ def search(flaw, faults="crash", known=None, workers=1, fail_fast=False, **optio
     return run.result
 
 
+def played(flaw, *steps, **options):
+    """Run one trace for real."""
+    trace = Trace((), tuple(each if isinstance(each, Step) else Step(each) for each in steps))
+    with Worker() as worker:
+        return play(worker.bench_for(job(flaw)), trace, **options)
+
+
 def project(folder):
     """Make a folder into a project whose scenarios are the toys."""
-    (folder / "pyproject.toml").write_text(f'[tool.aftercrash]\nscenarios = ["{TOKENS}"]\n')
+    (folder / "pyproject.toml").write_text(f'[tool.aftercrash]\nscenarios = ["{TOKENS}", "{DESK}"]\n')
     return folder
 
 

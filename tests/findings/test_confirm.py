@@ -1,0 +1,43 @@
+"""Failures that don't come each time, and reductions that run out of time."""
+
+from types import SimpleNamespace
+
+from toys import job, search
+
+from aftercrash import Action
+from aftercrash.findings import confirm
+from aftercrash.findings.records import Records
+from aftercrash.run.workers import Worker
+from aftercrash.traces.failure import Failure, Sighting
+from aftercrash.traces.trace import Fault, Step, Trace
+
+
+def test_a_failure_that_depends_on_chance_is_a_violation_with_its_count():
+    result = search("desk.jitters", "crash")
+    assert (result.verdict, result.errors) == ("violation", [])
+    assert all(each.reproduced[0] for each in result.findings if each.is_violation())
+
+
+def test_a_reduction_that_does_not_repeat_gives_way_to_the_longest_form_that_does(monkeypatch):
+    failure = Failure("a rule", "v", ("w",), "", "")
+    forms = [Sighting(Trace((), (Step(Action("v")),) * size), failure, (), (), False) for size in (9, 5, 1)]
+    tries = iter(range(100))
+    monkeypatch.setattr(
+        confirm, "_again", lambda bench, form, empty: form if form != forms[2] and next(tries) % 2 else None
+    )
+    bench = SimpleNamespace(job=job("sound"), sandbox=SimpleNamespace(kill=lambda: None), past_deadline=bool)
+    found = confirm.repeated(bench, forms, 9, minimal=True)
+    assert (len(found.counterexample.steps), found.reproduced, found.minimal) == (9, (5, 10), False)
+
+
+def test_a_fault_that_only_causes_a_repeat_is_replaced_by_the_repeat():
+    with Worker() as worker:
+        bench = worker.bench_for(job("repeats"))
+        execution = bench.fresh()
+        execution.play(Trace((), (Step(Action("add", token="t1"), Fault("lost-response")),)))
+        execution.recover()
+        [found] = confirm.confirm(bench, [execution.sighting()], Records()).findings
+    assert (found.signature().faults, [each.do for each in found.counterexample.steps]) == (
+        (),
+        ["add", "add"],
+    )
