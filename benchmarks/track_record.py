@@ -53,8 +53,8 @@ def page(recorded: Mapping[Path, Counterexample]) -> str:
 
 def _row(file: Path, saved: Counterexample) -> tuple[str, ...]:
     summary = saved.summary or (saved.failure.property if saved.failure else file.stem)
-    credit = f" Credit: {saved.credit}" * bool(saved.credit)
-    good = ", ".join(saved.good) + "; **open**" * (saved.status == "open")
+    credit = f" Credit: {saved.credit}" if saved.credit else ""
+    good = ", ".join(saved.good) + ("; **open**" if saved.status == "open" else "")
     command = f"aftercrash replay counterexamples/{file.name} --target {spec(saved, saved.bad[-1])}"
     return (
         prose(summary) + credit,
@@ -70,7 +70,7 @@ def mismatch(saved: Counterexample, result: Result, bad: bool) -> str:
     if result.verdict in ("error", "inconclusive"):
         return f"not judged: {[*result.errors, *result.gaps()][0]}"
     if not result.findings:
-        return "it passes" * bad
+        return "it passes" if bad else ""
     broken = result.findings[0].property
     recorded = {each.property for each in (saved.failure, *saved.also) if each}
     return "" if bad and broken in recorded else f"it breaks {broken!r}"

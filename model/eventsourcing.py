@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from aftercrash import Action, Eventually, Model, Outcome, Rule, Transition
-from aftercrash.model.runstore.events import Events
-from aftercrash.model.runstore.state import CONFLICT, RunState
+from aftercrash.model.runstore.events import CATCH_UP, DELIVERED, IMMUTABLE, ONCE, TOGETHER, Events
+from aftercrash.model.runstore.state import ADVANCES, CONFLICT, CURRENT, ONE_WINS, REPEATED, RunState
 
 PARTS: dict[str, Model[Any]] = {
     "run": RunState(repeat="refused", receipts=False, unseen_revisions=False),
@@ -46,6 +46,7 @@ def _of(part: str, holds: Callable[[Any], bool]) -> Callable[[State], bool]:
 
 class EventLog(Model[State]):
     bounds = "2 writers, 3 versions of an aggregate, 3 events, 2 copies of one follower"
+    rules = (ADVANCES, ONE_WINS, REPEATED, CURRENT, TOGETHER, ONCE, IMMUTABLE, CATCH_UP, DELIVERED, TWIN)
     leaves_out = ("subscriptions and runners", "encryption and upcasting", "dynamic consistency boundaries")
     always = {name: _of(part, holds) for part, model in PARTS.items() for name, holds in model.always.items()}
     sometimes = {

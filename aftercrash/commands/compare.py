@@ -71,7 +71,7 @@ class Pair:
             base.finish()
             compared.base = base.result
         head.result.comparison = compared
-        comparison.decide(head.result)
+        head.result.decide()
         return head.result
 
 
@@ -105,7 +105,7 @@ def compare(
                 cut = "the run was interrupted"
             results.append(result := pair.result(accepted, cut))
             _show(result, out)
-            if fail_fast and not cut and comparison.introduced(result):
+            if fail_fast and not cut and result.introduced():
                 cut = "stopped at the first introduced finding"
     report = selection.report(results)
     # A narrowed search can't tell that a change is gone.
@@ -153,7 +153,7 @@ def _is_entry(entry: object) -> bool:
 
 def _stale(accepted: Mapping[str, str], results: Sequence[Result], settings: Settings) -> list[str]:
     met = {each.id for result in results for each in differences(result)}
-    whole = {result.scenario for result in results} - {each.scenario for each in results if lines.gaps(each)}
+    whole = {result.scenario for result in results} - {each.scenario for each in results if each.all_gaps()}
     unjudged = {source.name for source in (*catalog.own(settings), *catalog.bundled())} - whole
     return [name for name in accepted if name not in met and name.rpartition("/")[0] not in unjudged]
 

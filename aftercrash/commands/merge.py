@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from aftercrash.errors import HarnessError
 from aftercrash.findings.causes import grouped
-from aftercrash.report import comparison, lines
+from aftercrash.report import lines
 from aftercrash.report.files import REPORT, Output, reports_in
 from aftercrash.report.folder import alternatives
 from aftercrash.report.terminal import draw
@@ -134,7 +134,7 @@ def _joined(shards: list[Result]) -> Result:
             (change for each in parts for change in each.changes), key=lambda each: len(each.trace)
         )
         whole.comparison.changes = _once(changes, lambda each: each.id)
-    comparison.decide(whole)
+    whole.decide()
     return whole
 
 

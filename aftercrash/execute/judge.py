@@ -37,7 +37,12 @@ class Judge:
         that the call gave up a long wait for one that the harness holds.
         """
         call = pending.call
-        if call.raised and (call.is_slip or not (self._timeline.was_hurt() or call.raised == "ProcessExit")):
+        if call.is_slip:
+            raise HarnessError(
+                f"the driver's {call.request.verb} raised{self._timeline.so_far()}. The fault is the "
+                f"adapter's own, and says nothing about the target.\n{call.traceback}"
+            )
+        if call.raised and not (self._timeline.was_hurt() or call.raised == "ProcessExit"):
             raise HarnessError(
                 f"the driver's {call.request.verb} raised{self._timeline.so_far()}. If the target refuses in "
                 f"this way, catch it and return a reply that the model can judge.\n{call.traceback}"

@@ -8,7 +8,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from aftercrash.execute.job import Job
-from aftercrash.traces.counterexample import Counterexample, Signature
+from aftercrash.traces.counterexample import Counterexample, SavedFault, Signature
 from aftercrash.traces.failure import Event, Sighting, show
 from aftercrash.traces.trace import RESTART
 
@@ -21,6 +21,10 @@ class Line(BaseModel):
     action: str
     result: str
     fault: str = ""
+    injected: SavedFault | None = None
+    """The same fault, as data."""
+    seconds: int | None = None
+    """For a move of the clock, the trace's time after it."""
 
 
 class Finding(BaseModel):
@@ -85,13 +89,14 @@ def describe(
 def timeline(events: Sequence[Event]) -> list[Line]:
     lines = []
     for index, event in enumerate(events):
-        fault = ""
-        if event.fault:
-            fault = event.fault.name if event.request == RESTART else str(event.fault)
+        request, fault = event.request, event.fault
         action, result = _action(event, events[:index]), event.note or show(event.result)
-        lines.append(
-            Line(phase=event.phase, actor=event.request.actor, action=action, result=result, fault=fault)
-        )
+        line = Line(phase=event.phase, actor=request.actor, action=action, result=result)
+        if fault:
+            line.fault, line.injected = fault.name if request == RESTART else str(fault), SavedFault.of(fault)
+        if request.verb == "clock":
+            line.seconds = request["t"]
+        lines.append(line)
     return lines
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from aftercrash.api.contract import Action, Model, Transition
 from aftercrash.api.scenario import Start
 from aftercrash.oracle.space import EndlessAction, atomic_steps, ends, origin
-from aftercrash.traces.trace import CLOCK_MOVES, clock, seconds_of
+from aftercrash.traces.trace import CLOCK_MOVES, CRASH, LEASE_EXPIRY, clock, seconds_of
 from aftercrash.uncollected import uncollected
 
 Node = tuple[Any, Action | None]
@@ -18,7 +18,7 @@ Node = tuple[Any, Action | None]
 class Checker:
     def __init__(self, model: Model[Any], faults: Sequence[str], downtime: int) -> None:
         self.model, self._downtime = model, downtime
-        self._timed, self._crashes = "lease-expiry" in faults, "crash" in faults
+        self._timed, self._crashes = LEASE_EXPIRY in faults, CRASH in faults
         self.parents: dict[Any, tuple[Any, Any] | str] = {}
         self.transitions = self.depth = 0
         self.exhausted = False
@@ -135,10 +135,10 @@ class Checker:
         return list(self._results(state, request)) if request else []
 
     def _results(self, state: Any, step: Action) -> Iterator[Any]:
-        """Where a request of the fair schedule can end. That schedule makes one call at a time."""
+        """Where a request of the fair schedule can end. That schedule makes one call at a time, with faults off."""
         for _, _, outcome, _ in atomic_steps(self.model, state, step, alone=True):
             self.transitions += 1
-            if not outcome.then:
+            if not (outcome.then or outcome.rule.needs_fault):
                 yield outcome.state
 
     def _break(self, name: str, problem: str, state: Any) -> None:

@@ -8,29 +8,10 @@ from itertools import groupby
 
 from aftercrash.findings.finding import Finding
 from aftercrash.report.text import fired, not_tried, one_line
-from aftercrash.run.schema import Change, Report, Result, TargetInfo, Verdict, worst
+from aftercrash.run.schema import Change, Report, Result, TargetInfo
 
 QUIET = ("known", "unchanged", "accepted", "fixed")
 """The labels of findings that need no one's attention."""
-
-
-def gaps(result: Result) -> list[str]:
-    """Why a comparison is not whole."""
-    assert result.comparison
-    base, own = result.comparison.base, result.gaps()
-    if result.findings:
-        # A finding that both sides share keeps both from the same situations.
-        own = [gap for gap in own if not (gap.startswith("never seen") and gap in base.gaps())]
-    unjudged = [each for each in result.findings if each.change == "undetermined" and not each.accepted]
-    return [
-        *own,
-        *(f"base: {note}" for note in (*base.errors, *base.shortfalls)),
-        *(f"base can't be judged on {each.property!r}" for each in unjudged),
-    ]
-
-
-def introduced(result: Result) -> list[Finding]:
-    return [each for each in result.findings if each.change == "introduced" and not each.accepted]
 
 
 def fixed(result: Result) -> list[Finding]:
@@ -45,19 +26,6 @@ def every_finding(report: Report) -> list[tuple[Result, Finding]]:
         if result.comparison:
             found += [(result.comparison.base, each) for each in fixed(result)]
     return found
-
-
-def decide(result: Result) -> None:
-    result.decide()
-    if result.comparison:
-        reached: dict[Verdict, object] = {
-            "violation": introduced(result),
-            "error": result.errors,
-            "inconclusive": gaps(result),
-            "known": result.findings,
-            "pass": True,
-        }
-        result.comparison.verdict = worst(verdict for verdict, holds in reached.items() if holds)
 
 
 def label(finding: Finding) -> str:
@@ -130,5 +98,5 @@ def comparison_lines(result: Result) -> Iterator[str]:
             yield f"  on base, undetermined on head: {finding.property} ({finding.other_side})"
     yield from change_lines(result.comparison.changes)
     yield from (f"  error: {error}" for error in result.errors)
-    yield from (f"  not covered: {gap}" for gap in gaps(result))
-    yield from (f"  on both sides, {gap}" for gap in result.gaps() if gap not in gaps(result))
+    yield from (f"  not covered: {gap}" for gap in result.all_gaps())
+    yield from (f"  on both sides, {gap}" for gap in result.gaps() if gap not in result.all_gaps())

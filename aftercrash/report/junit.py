@@ -8,7 +8,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from aftercrash.report import comparison, lines, text
-from aftercrash.run.schema import Report, Result, Verdict
+from aftercrash.run.schema import Report, Result
+from aftercrash.run.verdict import Verdict
 
 TAGS = {"violation": "failure", "error": "error", "inconclusive": "error"}
 
@@ -55,7 +56,7 @@ def _outcome(case: Element, verdict: Verdict, message: str, details: Iterable[st
 
 def _headline(result: Result) -> str:
     new = [each.property for each in result.findings if comparison.label(each) in ("violation", "introduced")]
-    return "; ".join(dict.fromkeys(new or result.errors or lines.gaps(result))).partition("\n")[0]
+    return "; ".join(dict.fromkeys(new or result.errors or result.all_gaps())).partition("\n")[0]
 
 
 def _legal(words: str) -> str:

@@ -33,10 +33,6 @@ def result_lines(result: Result) -> Iterator[str]:
     return comparison.comparison_lines(result) if result.comparison else text.result_lines(result)
 
 
-def gaps(result: Result) -> list[str]:
-    return comparison.gaps(result) if result.comparison else result.gaps()
-
-
 def mutant_line(planted: Planted) -> str:
     word = planted.outcome if planted.outcome == "caught" else planted.outcome.upper()
     return f"{word} in {planted.seconds:.1f} s: {planted.name} · {planted.scenario} · {planted.backend}"

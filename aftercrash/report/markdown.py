@@ -76,7 +76,7 @@ def _parts(report: Report) -> Iterator[str]:
         body = block(lines.saved_finding_lines(result, finding))
         yield f"{title}\n\n{_folded('The trace', body) if word in comparison.QUIET else body}"
     for result in report.results:
-        for note in (*result.errors, *lines.gaps(result)):
+        for note in (*result.errors, *result.all_gaps()):
             yield f"⚠️ {code(text.subject(result))}: {code(note[:500])}"
         if result.comparison and (changes := result.comparison.changes):
             yield f"**Changed behaviour**, where both sides conform, on {code(text.subject(result))}"

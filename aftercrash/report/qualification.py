@@ -99,10 +99,10 @@ def _from_comparisons(claim: Claim, report: Report) -> Qualification:
         if not result.comparison or not _makes(result, claim):
             continue
         where = f"{result.scenario} · {result.backend} · {comparison.sides(result)}"
-        case.against += [f"{where}: introduced: {each.property}" for each in comparison.introduced(result)]
+        case.against += [f"{where}: introduced: {each.property}" for each in result.introduced()]
         unsupported = result.comparison.unsupported
-        if unsupported or result.errors or comparison.gaps(result) or result.shard != (1, 1):
-            case.limits.append(f"{where}: {unsupported or _shortfall(result, lines.gaps)}")
+        if unsupported or result.errors or result.all_gaps() or result.shard != (1, 1):
+            case.limits.append(f"{where}: {unsupported or _shortfall(result, Result.all_gaps)}")
         else:
             case.evidence.append(f"{where}: {comparison.outcome(result)}")
     return case.judge(claim, "aftercrash compare checks it")

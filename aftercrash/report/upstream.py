@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,16 +10,28 @@ from aftercrash.report.command import replay_command
 from aftercrash.report.markdown import block, code, prose
 from aftercrash.run.schema import Result
 from aftercrash.traces.counterexample import Counterexample
+from aftercrash.traces.trace import (
+    CALLER_ONLY,
+    CRASH,
+    LOST_RESPONSE,
+    PAUSE,
+    POWER_LOSS,
+    REPLY,
+    SHORT_WRITE,
+    Fault,
+)
 
 FAULTS = {
-    r"crash \(caller\) before": "Kill the calling process alone with SIGKILL, just before",
-    r"crash before": "Kill every process with SIGKILL, just before",
-    r"lost-response": "Let it commit, and drop its reply",
-    r"lost database response to": "Cut the connection once the database has received",
-    r"pause before": "Hold it just before",
-    r"io-error \(short\) at": "Let the disk fill halfway through",
-    r"io-error \((\w+)\) at": r"Return \1 from",
-    r"power-loss \(\w+\) before": "Cut the power, so that unsynced changes are lost, just before",
+    CRASH: "Kill every process with SIGKILL, just before",
+    LOST_RESPONSE: "Cut the connection once the database has received",
+    PAUSE: "Hold it just before",
+    POWER_LOSS: "Cut the power, so that unsynced changes are lost, just before",
+}
+FORMS = {
+    CALLER_ONLY: "Kill the calling process alone with SIGKILL, just before",
+    SHORT_WRITE: "Let the disk fill halfway through",
+    "EIO": "Return EIO from",
+    "ENOSPC": "Return ENOSPC from",
 }
 
 
@@ -69,18 +80,19 @@ def _parts(result: Result, finding: Finding, saved: Counterexample, file_name: s
 
 
 def _sentence(line: Line, failed: bool) -> str:
-    if line.action.startswith("clock"):
+    if line.seconds is not None:
         when = "" if line.result == "null" else f", {prose(line.result)}"
-        return f"Move the clock to {code(line.action.partition('→ ')[2])} seconds{when}."
-    words = (
-        f"As {code(line.actor)}: {code(line.action)}."
-        if line.actor
-        else "Kill every process, and start again."
-    )
-    for pattern, plain in FAULTS.items():
-        if match := re.match(pattern, line.fault):
-            point = line.fault[match.end() :].strip()
-            if point:
-                point = " its reply" if point == "reply" else f" {code(point)}"
-            return f"{words} {match.expand(plain)}{point}."
-    return words if failed or not line.actor else f"{words} It answers {code(line.result[:200])}."
+        return f"Move the clock to {code(f't+{line.seconds}')} seconds{when}."
+    if not line.actor:
+        return "Cut the power, and start again." if line.injected else "Kill every process, and start again."
+    words = f"As {code(line.actor)}: {code(line.action)}."
+    if line.injected:
+        return f"{words} {_instruction(line.injected.fault())}."
+    return words if failed else f"{words} It answers {code(line.result[:200])}."
+
+
+def _instruction(fault: Fault) -> str:
+    if (fault.kind, fault.at) == (LOST_RESPONSE, REPLY):
+        return "Let it commit, and drop its reply"
+    point = "its reply" if fault.at == REPLY else code(str(fault.at))
+    return f"{FORMS.get(fault.how) or FAULTS[fault.kind]} {point}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel, model_validator
@@ -11,14 +10,7 @@ from aftercrash.api.claims import Claim, Milestone
 from aftercrash.findings.finding import Finding
 from aftercrash.findings.records import RecordResult
 from aftercrash.run import older_reports
-
-Verdict = Literal["violation", "error", "inconclusive", "known", "pass"]
-EXIT: dict[Verdict, int] = {"violation": 1, "error": 2, "inconclusive": 3, "known": 0, "pass": 0}
-"""Exit codes, with the verdict that outranks the others first."""
-
-
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=list(EXIT).index, default="inconclusive")
+from aftercrash.run.verdict import EXIT, Verdict, verdict_of, worst
 
 
 class TargetInfo(BaseModel):
@@ -176,22 +168,39 @@ class Result(BaseModel):
     def gaps(self) -> list[str]:
         """Everything that stands between this result and a pass. One shard alone is not asked for coverage."""
         if self.shard != (1, 1) or not self.traces:
-            return self.shortfalls or ["no trace was run"] * (not self.traces and not self.errors)
+            idle = not (self.traces or self.errors or self.shortfalls)
+            return ["no trace was run"] if idle else self.shortfalls
         unfired = [f"the fault {name} never fired" for name, count in self.faults_fired.items() if not count]
         unseen = [
             f"never seen: {each.name}" for each in self.properties if each.required and not each.exercised
         ]
         return [*self.shortfalls, *unfired, *unseen]
 
+    def all_gaps(self) -> list[str]:
+        """Its gaps, or in a comparison, why that is not whole."""
+        if not self.comparison:
+            return self.gaps()
+        base, own = self.comparison.base, self.gaps()
+        if self.findings:
+            # A finding that both sides share keeps both from the same situations.
+            own = [gap for gap in own if not (gap.startswith("never seen") and gap in base.gaps())]
+        unjudged = [each for each in self.findings if each.change == "undetermined" and not each.accepted]
+        return [
+            *own,
+            *(f"base: {note}" for note in (*base.errors, *base.shortfalls)),
+            *(f"base can't be judged on {each.property!r}" for each in unjudged),
+        ]
+
+    def introduced(self) -> list[Finding]:
+        return [each for each in self.findings if each.change == "introduced" and not each.accepted]
+
     def decide(self) -> None:
-        reached: dict[Verdict, object] = {
-            "violation": any(each.is_violation() for each in self.findings),
-            "error": self.errors,
-            "inconclusive": self.gaps(),
-            "known": self.findings,
-            "pass": True,
-        }
-        self.verdict = worst(verdict for verdict, holds in reached.items() if holds)
+        violations = [each for each in self.findings if each.is_violation()]
+        self.verdict = verdict_of(violations, self.errors, self.gaps(), self.findings)
+        if self.comparison:
+            self.comparison.verdict = verdict_of(
+                self.introduced(), self.errors, self.all_gaps(), self.findings
+            )
 
 
 class Report(BaseModel):

@@ -64,6 +64,15 @@ class SavedFault(Strict):
             raise ValueError("io-error needs a point in `at`")
         return self
 
+    @classmethod
+    def of(cls, fault: Fault) -> SavedFault:
+        at = None if fault.at == REPLY else SavedPoint(**fault.at._asdict())
+        return cls(kind=fault.kind, how=fault.how, at=at, after=fault.after)
+
+    def fault(self) -> Fault:
+        at = Point(self.at.kind, self.at.path, self.at.occurrence) if self.at else REPLY
+        return Fault(self.kind, at, self.how, self.after)
+
 
 class SavedStep(Strict):
     actor: str = ""
@@ -94,25 +103,18 @@ class SavedStep(Strict):
     @classmethod
     def of(cls, step: Step) -> SavedStep:
         action, fault = step
-        saved = None
-        if fault:
-            at = None if fault.at == REPLY else fault.at._asdict()
-            saved = SavedFault.model_validate(fault._asdict() | {"at": at})
         return cls.model_validate(
             {
                 "actor": action.actor,
                 "do": action.verb,
                 "with": json.loads(json.dumps(action.args)),
-                "fault": saved,
+                "fault": SavedFault.of(fault) if fault else None,
             }
         )
 
     def step(self) -> Step:
         action = Action(self.do, self.actor, **{name: _frozen(value) for name, value in self.args.items()})
-        if not (fault := self.fault):
-            return Step(action)
-        at = Point(fault.at.kind, fault.at.path, fault.at.occurrence) if fault.at else REPLY
-        return Step(action, Fault(fault.kind, at, fault.how, fault.after))
+        return Step(action, self.fault.fault() if self.fault else None)
 
 
 class Signature(Strict):

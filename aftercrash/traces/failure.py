@@ -143,13 +143,13 @@ def mismatch(
         stored = dict.fromkeys(show(each.got, ".".join(each.path)) for found in nearest for each in found)
         expected, shown = f"stored {expected}", f"stored {', '.join(stored)}"
     blank = re.compile("|".join([r"\d+", *(rf"\b{re.escape(name)}\b" for name in names)]))
-    stable = sorted({blank.sub("#", without_prose(text))[:120] for text in wrong})
+    stable = sorted({without_prose(blank.sub("#", text))[:120] for text in wrong})
     return Failure(rule.name, verb, tuple(stable), expected[:WIDTH], shown[:WIDTH])
 
 
 def without_prose(wrong: str) -> str:
     message = PROSE.fullmatch(wrong)
-    return f"{message[1]} (a message)" if message else wrong
+    return f"{message[1]} (message)" if message else wrong
 
 
 def _nature(expected: Any, got: Any) -> str:

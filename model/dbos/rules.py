@@ -7,16 +7,10 @@ TALKING, CONCURRENT = "DBOS, Communicating with Workflows", "DBOS, Concurrent Ex
 
 STARTS = Rule("a workflow that was started runs", WORKFLOWS)
 STARTS_ONCE = Rule("a workflow id starts one execution", WORKFLOWS)
-RUNS = Rule("the run that owns a workflow goes on", WORKFLOWS, claim="recovery progress")
-LAUNCHES = Rule("an executor that starts resumes its pending workflows", WORKFLOWS, claim="recovery progress")
-RECOVERS = Rule(
-    "recovery hands on each pending workflow of an executor", CONCURRENT, claim="recovery progress"
-)
-FOLLOWS = Rule(
-    "recovery finds a workflow under the executor whose stale run took it back",
-    CONCURRENT,
-    claim="recovery progress",
-)
+RUNS = Rule("the run that owns a workflow goes on", WORKFLOWS)
+LAUNCHES = Rule("an executor that starts resumes its pending workflows", WORKFLOWS)
+RECOVERS = Rule("recovery hands on each pending workflow of an executor", CONCURRENT)
+FOLLOWS = Rule("recovery finds a workflow under the executor whose stale run took it back", CONCURRENT)
 COMPLETES = Rule("a workflow that returns is a success, with its result", WORKFLOWS)
 FAILS = Rule("a workflow that raises ends in error", WORKFLOWS)
 FINAL = Rule("a workflow's outcome is recorded once", CONCURRENT)
@@ -35,11 +29,9 @@ SAVES = {
 SAVES_ERROR = Rule("a step's error is saved as its result", WORKFLOWS)
 OLDEST = Rule("messages are received in the order in which they were sent", TALKING)
 NO_MESSAGE = Rule("a receive that times out is saved as such", TALKING)
-REPLAYS = Rule("a saved step is replayed and never run again", WORKFLOWS, claim="recovery basis")
+REPLAYS = Rule("a saved step is replayed and never run again", WORKFLOWS)
 REPLAYED = {
-    operation: Rule(
-        f"a replayed {operation} changes nothing, and gives what it gave", TALKING, claim="recovery basis"
-    )
+    operation: Rule(f"a replayed {operation} changes nothing, and gives what it gave", TALKING)
     for operation in ("transaction", "recv", "send", "write", "publish", "child")
 }
 RETRIES = Rule("a step that fails is tried again, and may repeat its writes to a stream", TALKING)
@@ -50,30 +42,26 @@ STALE = Rule("a stale run stops, or saves what nobody has saved yet", CONCURRENT
 SLEEPS = Rule("a sleep saves the time at which it ends", WORKFLOWS)
 WAITS = Rule("a receive waits until a message comes or its time is out", TALKING)
 KEEPS_TIME = {
-    "sleep": Rule(
-        "a recovered sleep ends at the time that it first chose", WORKFLOWS, claim="recovery basis"
-    ),
-    "wait": Rule("a recovered receive keeps its first time-out", TALKING, claim="recovery basis"),
+    "sleep": Rule("a recovered sleep ends at the time that it first chose", WORKFLOWS),
+    "wait": Rule("a recovered receive keeps its first time-out", TALKING),
 }
 NOT_EARLY = Rule("a sleep or a wait does not end early", WORKFLOWS)
-WAKES = Rule("a sleep returns when its time has come", WORKFLOWS, claim="recovery progress")
-OVERDUE = Rule("a sleep or a wait whose time has passed is not made again", WORKFLOWS, claim="recovery basis")
-FINDS = Rule("a receive does not wait for a message that is there", TALKING, claim="recovery progress")
-ROUSES = Rule("a message ends the receive that waits for it", TALKING, claim="recovery progress")
-TIMES_OUT = Rule("a receive that waits gives up when its time is out", TALKING, claim="recovery progress")
+WAKES = Rule("a sleep returns when its time has come", WORKFLOWS)
+OVERDUE = Rule("a sleep or a wait whose time has passed is not made again", WORKFLOWS)
+FINDS = Rule("a receive does not wait for a message that is there", TALKING)
+ROUSES = Rule("a message ends the receive that waits for it", TALKING)
+TIMES_OUT = Rule("a receive that waits gives up when its time is out", TALKING)
 
 KEEPS_MESSAGE = Rule("a message that was sent is kept for its receiver", TALKING)
 SENDS_ONCE = Rule("an idempotency key sends one message", TALKING)
-READS = Rule("a reader sees every write to a stream, in order", TALKING, claim="user-visible continuity")
+READS = Rule("a reader sees every write to a stream, in order", TALKING)
 
 ENQUEUES = Rule("an enqueued workflow waits for an executor", QUEUES)
 DEDUPLICATES = Rule("a deduplication id is refused while its workflow is active", QUEUES)
 FREES = Rule("a deduplication id is free once its workflow has ended", QUEUES)
 CANCEL_FREES = Rule("a deduplication id is free once its workflow is cancelled", QUEUES)
-DEQUEUES = Rule("an executor runs what it dequeues", QUEUES, claim="recovery progress")
-TAKES_BACK = Rule(
-    "a workflow goes on when it returns to an executor that ran it", QUEUES, claim="recovery progress"
-)
+DEQUEUES = Rule("an executor runs what it dequeues", QUEUES)
+TAKES_BACK = Rule("a workflow goes on when it returns to an executor that ran it", QUEUES)
 IN_ORDER = Rule("a queue starts its workflows in order of arrival", QUEUES)
 BY_PRIORITY = Rule("a queue starts the workflow with the lowest priority number first", QUEUES)
 LIMITS = Rule("a full queue starts nothing", QUEUES)
@@ -87,16 +75,14 @@ ORPHANS = Rule(
 )
 STAYS_CANCELLED = Rule("a cancelled workflow stays cancelled when its run ends", CONCURRENT)
 RESUMES = Rule("a resumed workflow waits for an executor", MANAGING)
-FORKS = Rule("a fork has the saved steps before the one selected", MANAGING, claim="recovery basis")
-FORKS_BACK = Rule("a fork has no saved step from the one selected on", MANAGING, claim="recovery basis")
+FORKS = Rule("a fork has the saved steps before the one selected", MANAGING)
+FORKS_BACK = Rule("a fork has no saved step from the one selected on", MANAGING)
 
 DECORATORS = "DBOS, Decorators"
-TRIES_AGAIN = Rule(
-    "a workflow is recovered up to max_recovery_attempts", DECORATORS, claim="recovery progress"
-)
+TRIES_AGAIN = Rule("a workflow is recovered up to max_recovery_attempts", DECORATORS)
 GIVES_UP = Rule("a workflow is not recovered beyond max_recovery_attempts", DECORATORS)
 REVIVES = Rule("a workflow that exceeded its recovery attempts can be resumed", MANAGING)
-STARTS_OVER = Rule("a resumed workflow has its recovery attempts anew", MANAGING, claim="recovery progress")
+STARTS_OVER = Rule("a resumed workflow has its recovery attempts anew", MANAGING)
 
 ALL = (
     *(value for value in globals().values() if isinstance(value, Rule)),

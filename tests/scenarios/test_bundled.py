@@ -32,6 +32,4 @@ def test_a_short_search_finds_nothing_new(name, tmp_path):
 @pytest.mark.parametrize("name", CHECKED)
 def test_a_model_keeps_its_own_promises(name, tmp_path):
     ended = aftercrash("check", name, cwd=tmp_path)
-    if name == "loopx.journal" and "recovery comes to an end" in ended.stdout:
-        pytest.xfail("the checker's fair schedule takes outcomes that need a fault")
     assert (ended.returncode, ended.stdout.split()[:2]) == (0, ["PASS", name]), ended.stdout + ended.stderr

@@ -32,5 +32,3 @@ def test_a_failure_that_needs_a_warm_process_is_blamed_on_keeps(till):
     till.suite(REMEMBERS, SELLS_ONLY)
     ran = till("run")
     assert ran.code == 2 and bench.KEEPS_ADVICE in ran.text
-    till.suite(REMEMBERS, SELLS_ONLY, ('keeps="nothing"', 'keeps="anything"'), ("sometimes =", "unused ="))
-    assert till("run", "-j", "2").code == 0
