@@ -50,7 +50,8 @@ def test_an_image_holds_the_lock_that_a_kill_would_leave(sandbox_of, keeps):
     sandbox.watch(True)
     sandbox.empty()
     base, call = sandbox.capture(), sandbox.call(ADD)
-    images = [sandbox.capture() for stop in sandbox.stops(lambda: not call.answer) if stop.kind == "rename"]
+    stops = sandbox.stops(call, lambda: not call.answer, may_block=False, named=True)
+    images = [sandbox.capture() for stop in stops if stop.kind == "rename"]
     sandbox.restore(images[0])
     assert finish(sandbox) == "FileExistsError"
     sandbox.restore(base)
