@@ -1,6 +1,7 @@
 """The Hypothesis machine on a live target: in the search, and in a user's own tests."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -122,3 +123,14 @@ def test_a_seed_decides_the_walks_whatever_else_is_loaded(tmp_path):
         return result["steps"], result["points"], result["properties"]
 
     assert walks(5, 0) == walks(5, 3000) != walks(6, 0)
+
+
+def test_the_manuals_examples_find_the_starters_bug(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/hypothesis.md").read_text()
+    assert aftercrash("init", cwd=tmp_path).returncode == 0
+    for number, example in enumerate(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]):
+        (tmp_path / f"recovery/test_example_{number}.py").write_text(example)
+    ran = run_pytest(tmp_path, "", "-k", "TestQueue", "recovery")
+    assert "an interrupted step is whole or absent" in ran.stdout and "Error" not in ran.stdout.replace(
+        "AssertionError", ""
+    ), ran.stdout
