@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from aftercrash import options
 from aftercrash.commands.replay import job_for, judge
 from aftercrash.execute.bench import Bench
 from aftercrash.project import catalog, settings
 from aftercrash.report.markdown import code, prose, table
-from aftercrash.run import options
 from aftercrash.run.schema import Result
 from aftercrash.run.workers import Pool, Task
 from aftercrash.traces import counterexample

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
+from aftercrash import options
 from aftercrash.api.scenario import BACKENDS, FAULTS, PROFILES
 from aftercrash.errors import HarnessError
 from aftercrash.project import catalog, settings
-from aftercrash.run import options
 
 if TYPE_CHECKING:
     from aftercrash.report.files import Output

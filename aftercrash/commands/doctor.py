@@ -9,10 +9,10 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from aftercrash import options
 from aftercrash.api.adapter import Program
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.project import catalog, settings
-from aftercrash.run import options
 from aftercrash.sandbox.files import seccomp
 from aftercrash.sandbox.guarded import scratch_root
 from aftercrash.sandbox.postgres.cluster import place_for_server, unprivileged

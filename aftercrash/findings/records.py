@@ -96,7 +96,7 @@ def replay_records(bench: Bench, records: Records) -> Replayed:
         result = RecordResult(name=name, status=record.status, outcome="passes")
         replayed.results.append(result)
         try:
-            sighting = _replay(bench, record)
+            sighting = _replay(bench, name, record)
         except _NotRun as why:
             result.outcome, result.note = "not run", str(why)
             if why.owed:
@@ -118,7 +118,7 @@ def replay_records(bench: Bench, records: Records) -> Replayed:
     return replayed
 
 
-def _replay(bench: Bench, record: Counterexample) -> Sighting | None:
+def _replay(bench: Bench, name: str, record: Counterexample) -> Sighting | None:
     job, trace, server = bench.job, record.trace(), bench.sandbox.server
     if job.search.faults is not None and (off := trace.fault_kinds() - set(job.faults)):
         raise _NotRun(f"it needs {' and '.join(sorted(off))}, which --faults leaves out", owed=False)
@@ -128,14 +128,18 @@ def _replay(bench: Bench, record: Counterexample) -> Sighting | None:
         )
     if bench.past_deadline():
         raise _NotRun("the budget ran out", owed=True)
-    # A broken adapter is an error of the whole run, and must not look like the fault of one record.
-    bench.fresh()
     try:
         vet_trace(bench.model, trace)
+    except HarnessError as error:
+        raise _NotRun(str(error), _applies(job, record)) from None
+    try:
         played = replay(bench, trace)
     except HarnessError as error:
-        bench.sandbox.kill()
-        raise _NotRun(str(error).partition("\n")[0], _applies(job, record)) from None
+        if not _predates(job, record):
+            raise HarnessError(f"while replaying the record {name}: {error}") from None
+        # Such a release may lack a command that the trace uses. This raises if more than that is broken.
+        bench.fresh(empty=True)
+        raise _NotRun(str(error).partition("\n")[0], owed=False) from None
     if not played.sighting and played.missed is not None:
         raise _NotRun(played.why_missed(trace), _applies(job, record))
     return played.sighting
@@ -143,10 +147,13 @@ def _replay(bench: Bench, record: Counterexample) -> Sighting | None:
 
 def _applies(job: Job, record: Counterexample) -> bool:
     """Whether a record must be able to run. Another backend or an older release may lack what it names."""
+    return record.backend == job.backend and record.status != "new" and not _predates(job, record)
+
+
+def _predates(job: Job, record: Counterexample) -> bool:
     with suppress(InvalidVersion):
-        if record.bad and Version(job.installed.version) < min(map(Version, record.bad)):
-            return False
-    return record.backend == job.backend and record.status != "new"
+        return bool(record.bad) and Version(job.installed.version) < min(map(Version, record.bad))
+    return False
 
 
 def _beyond(bench: Bench, sighting: Sighting) -> list[Sighting]:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from aftercrash import targets
+from aftercrash import options, targets
 from aftercrash.commands.replay import job_for, replayed
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.job import Job
@@ -17,7 +17,7 @@ from aftercrash.project import catalog
 from aftercrash.project.settings import Settings
 from aftercrash.pytest_support.session import FOUND, Found, Session, session_of
 from aftercrash.report import lines, text
-from aftercrash.run import jobs, options
+from aftercrash.run import jobs
 from aftercrash.run.engine import Run, progress
 from aftercrash.run.schema import Result
 from aftercrash.run.workers import Pool, say
@@ -118,11 +118,9 @@ def complaint(saved: Counterexample, result: Result, pinned: bool) -> str:
         return f"is {saved.status}, so it must pass, and it fails" if result.findings else ""
     if not result.findings:
         return 'is open, and no longer fails; set its status to "fixed"' if pinned else ""
-    return (
-        ""
-        if saved.is_own_failure(result.findings[0].signature())
-        else "is open, and now fails in another way"
-    )
+    if not saved.is_own_failure(result.findings[0].signature()):
+        return "is open, and now fails in another way"
+    return ""
 
 
 def _failed(shown: Iterable[str]) -> BaseException:

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, note, reject, settings
 from hypothesis.stateful import run_state_machine_as_test
 from packaging.version import Version
 
-from aftercrash import targets
+from aftercrash import options, targets
 from aftercrash.api.contract import Action
 from aftercrash.api.scenario import Scenario, Subject
 from aftercrash.errors import HarnessError, Unavailable
@@ -29,7 +29,7 @@ from aftercrash.project import catalog
 from aftercrash.project.settings import load as load_settings
 from aftercrash.report import text
 from aftercrash.report.files import Output
-from aftercrash.run import jobs, options
+from aftercrash.run import jobs
 from aftercrash.run.results import blank_result
 from aftercrash.run.workers import Worker, say
 from aftercrash.search.cases import Witnesses
@@ -40,7 +40,7 @@ from aftercrash.traces.trace import LEASE_EXPIRY, Step
 
 EXPLORED = 3000
 """Transitions of the model that are searched for its verbs."""
-DEFAULTS = settings(max_examples=25, stateful_step_count=16, deadline=None)
+DEFAULTS = settings(max_examples=100, stateful_step_count=16, deadline=None)
 
 
 class _Final(BaseException):

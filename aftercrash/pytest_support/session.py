@@ -12,12 +12,12 @@ from typing import Any
 
 import pytest
 
+from aftercrash import options
 from aftercrash.commands.merge import merge
 from aftercrash.pytest_support.fields import AGAIN, KNOWN, PART
 from aftercrash.report import lines, text
 from aftercrash.report.command import server_options
 from aftercrash.report.files import Output
-from aftercrash.run import options
 from aftercrash.run.schema import Report
 from aftercrash.run.workers import Worker
 
@@ -65,6 +65,7 @@ class Session:
         self._known: list[str] = []
         self._summary: list[str] = []
         self._rerun: set[str] = set()
+        self._failed: set[str] = set()
 
     def option(self, name: str) -> Any:
         return self.config.getoption(f"aftercrash_{name}")
@@ -112,6 +113,11 @@ class Session:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if hasattr(report, PART) and not self.is_worker:
             self._begin()
+            name = report.nodeid.rpartition("::")[2]
+            if report.failed:
+                self._failed.add(name)
+            elif report.when == "call":
+                self._failed.discard(name)
         if (part := getattr(report, PART, "")) and not self.is_worker:
             # By name, since two files may import the same tests.
             whole = self._parts[report.nodeid.rpartition("::")[2]] = Report.model_validate_json(part)
@@ -125,6 +131,8 @@ class Session:
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, object, object]:
         report = merge([self._parts[name] for name in sorted(self._parts)])
+        report.shortfalls += self._unreported(session)
+        report.decide()
         if report.results or report.not_qualified:
             self._conclude(report)
             if report.exit_code() and session.exitstatus == pytest.ExitCode.OK:
@@ -137,6 +145,14 @@ class Session:
         if shown := [*self._known, *self._notes, *self._summary]:
             terminalreporter.section("aftercrash")
             terminalreporter.line(text.printable("\n".join(shown)))
+
+    def _unreported(self, session: pytest.Session) -> list[str]:
+        """What went wrong, and stands in no test's result."""
+        judged = {name for name, part in self._parts.items() if part.results}
+        notes = [f"{name} failed" for name in sorted(self._failed - judged)]
+        if session.exitstatus == pytest.ExitCode.INTERRUPTED:
+            notes.append("pytest was interrupted")
+        return notes
 
     def _remember_failures(self, report: Report) -> None:
         """A search may fail although each of its shards passed, and it takes all of them to pass again."""

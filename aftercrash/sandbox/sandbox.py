@@ -242,13 +242,7 @@ class Sandbox:
             self._sort_leftovers()
             self.host.guarded.kill(self.host.mortals)
             self._forget_processes()
-        if proxy := self.proxy:
-            for link in proxy.links:
-                link.hang_up()
-            if not proxy.drain(DRAIN) and self.database:
-                self.database.drain()
-                if not proxy.drain(limits.HOUSEKEEPING):
-                    raise Unavailable(f"{STILL_CONNECTED} within {limits.HOUSEKEEPING:g} s")
+        self._end_connections()
         self._fresh = True
 
     def kill_caller(self, call: Call, stop: Stop) -> bool:
@@ -281,6 +275,8 @@ class Sandbox:
         folder.restore(f"{self.data}/store", {})
         folder.restore(f"{self.data}/world", {})
         if self.database:
+            # A living target must learn of that before its set-up, and not in the middle of it.
+            self._end_connections()
             self.database.wipe()
         self.memo = {}
         self._write_clock(EPOCH)
@@ -347,6 +343,15 @@ class Sandbox:
         self.store._connection = self.database.connection if self.database else None
         with limits.time_limit(max(self.patience, START_PATIENCE), HarnessError, "the reader did not return"):
             return self.adapter.read(self.store)
+
+    def _end_connections(self) -> None:
+        if proxy := self.proxy:
+            for link in proxy.links:
+                link.hang_up()
+            if not proxy.drain(DRAIN) and self.database:
+                self.database.drain()
+                if not proxy.drain(limits.HOUSEKEEPING):
+                    raise Unavailable(f"{STILL_CONNECTED} within {limits.HOUSEKEEPING:g} s")
 
     def _write_clock(self, now: int) -> None:
         if now != self.now:

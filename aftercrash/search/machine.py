@@ -31,7 +31,7 @@ from aftercrash.traces.trace import (
 _DIGIT = st.integers(0, 99)
 NUMBER = st.builds(lambda low, high: 100 * high + low, _DIGIT, _DIGIT)
 CHOICE = st.builds(Choice, NUMBER, NUMBER, NUMBER)
-MOST_CALM = 4
+MOST_CALM = 3
 
 
 class Machine(RuleBasedStateMachine):

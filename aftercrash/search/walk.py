@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,7 +27,7 @@ from aftercrash.traces.trace import (
 )
 
 T = TypeVar("T")
-MOST_FAULTS = 2
+MOST_FAULTS = 3
 """Of those at points, in one walk. Each costs a restart, and leaves less known about the store."""
 LONGEST_HOLD = 3
 MOST_STATES = 4
@@ -51,8 +51,12 @@ class Walk:
         """A fault that comes as soon as one may, whichever rule is running."""
         self.drawn: dict[str, Mapping[str, Any]] = {}
         """By verb, arguments from the model's strategies that its next step takes."""
+        self.faulted: Counter[Hashable] = Counter()
+        """How often each kind of writing step has met a fault at a point. Walks may share it."""
         self._injected = self._held_for = 0
+        self._restarted = False
         self._tried: set[Hashable] = set()
+        self._kinds_taken: set[Hashable] = set()
         bench.sandbox.watch(watched)
         self.execution = self._replay(Trace(tuple(start.actions), ()))
 
@@ -71,38 +75,46 @@ class Walk:
         if self._held_for > LONGEST_HOLD:
             self.step(Step(CONTINUE))
             return
-        if not self._may_inject():
-            fault = fault if fault == LOST_RESPONSE else ""
         if not (chosen := self._choose(choice, verb, must_write=bool(fault))):
             return
         action, end = chosen
-        reached = action.verb != "clock" and self._bench.scenario.faults_reach(end.request.verb)
-        if reached and self._may_inject() and (fault or (self.due and end.writes)):
-            self._inject(action, self.due or fault, choice.point)
-        elif fault and action.verb != "clock":
-            self.step(Step(action, Fault(LOST_RESPONSE) if fault == LOST_RESPONSE else None))
+        # Off the wire, a response can be lost only at the reply, which needs no look at the points.
+        at_reply = fault == LOST_RESPONSE and not (self._watched and self._bench.sandbox.server)
+        kind = self.due if at_reply else self.due or fault
+        if kind and self._may_inject() and self._has_its_turn(end):
+            self._inject(action, end, kind, choice.point)
+        elif fault == LOST_RESPONSE and action.verb != "clock":
+            self.step(Step(action, Fault(LOST_RESPONSE)))
         else:
             self.step(Step(action))
-        if end.writes:
+        if self._takes_faults(end):
             self.calm -= 1
+            self.faulted.setdefault(_kind(end), 0)
 
     def engine_step(self, action: Action, choice: Choice) -> None:
         """Retry, go on or restart. Where that would do nothing, the walk takes an action instead."""
         calls = self.execution.calls
-        if action == RESTART and self._may_inject() and not self.due:
-            self._injected += 1
+        if action == RESTART and self._may_inject() and not self._restarted:
+            self._restarted = True
             self.step(Step(RESTART))
         elif (action == RETRY and calls.unanswered) or (action == CONTINUE and calls.held()):
             self.step(Step(action))
         else:
             self.act(choice)
 
+    def _takes_faults(self, end: End) -> bool:
+        return end.writes and self._bench.scenario.faults_reach(end.request.verb)
+
+    def _has_its_turn(self, end: End) -> bool:
+        """Without turns, the steps that every walk begins with would get most of the faults."""
+        return self._takes_faults(end) and self.faulted[_kind(end)] <= min(self.faulted.values(), default=0)
+
     def _may_inject(self) -> bool:
         calm = self.calm > 0 or bool(self.execution.calls.pending)
         return self._watched and not calm and self._injected < MOST_FAULTS
 
     def _choose(self, choice: Choice, verb: str, must_write: bool) -> tuple[Action, End] | None:
-        """Each way to be decided is as likely as another, and two steps in three change the state."""
+        """Two steps in three change the state, and half are of a kind that is new to the walk if there is one."""
         state = _pick(drift(self._bench.model, self.execution.states())[:MOST_STATES], choice.point)
         kinds = self._options(state, lambda action: action.verb == verb) if verb else {}
         kinds = kinds or self._options(state, lambda action: True)
@@ -111,10 +123,14 @@ class Walk:
             kinds = self._options(state, lambda action: True)
         moving = [kind for kind in kinds if kind[0]]
         wanted = moving if moving and (must_write or choice.kind % 3 < 2) else list(kinds)
+        if choice.kind % 2:
+            wanted = [kind for kind in wanted if kind not in self._kinds_taken] or wanted
         if not wanted:
             return None
-        action, end = _pick(kinds[_pick(wanted, choice.kind // 3)], choice.action)
+        kind = _pick(wanted, choice.kind // 6)
+        action, end = _pick(kinds[kind], choice.action)
         self._tried.add((state, action))
+        self._kinds_taken.add(kind)
         return action, end
 
     def _options(self, state: Any, wanted: Callable[[Action], bool]) -> dict[Any, list[tuple[Action, End]]]:
@@ -126,7 +142,7 @@ class Walk:
                 continue
             if found := ends(model, state, action):
                 end = next((each for each in found if each.state != state), found[0])
-                kinds[end.state != state, end.request.verb, end.marks].append((action, end))
+                kinds[end.state != state, _kind(end)].append((action, end))
         return kinds
 
     def _with_drawn(self, action: Action) -> Action:
@@ -136,7 +152,7 @@ class Walk:
         sendable(changed)
         return changed
 
-    def _inject(self, action: Action, kind: str, number: int) -> None:
+    def _inject(self, action: Action, end: End, kind: str, number: int) -> None:
         """A step's points are known only once it has run. So it runs, and the walk then goes back to fault it."""
         before, self.execution.notes_points = self.execution.timeline.trace, True
         record = self.step(Step(action))
@@ -146,11 +162,16 @@ class Walk:
         self.execution = self._replay(before)
         if not self.execution.failure and self.step(Step(action, fault)).fault:
             self._injected, self.due = self._injected + 1, ""
+            self.faulted[_kind(end)] += 1
 
     def _replay(self, trace: Trace) -> Execution:
         execution = self._bench.fresh(power=self._watched and POWER_LOSS in self._faults)
         execution.play(trace)
         return execution
+
+
+def _kind(end: End) -> Hashable:
+    return end.request.verb, end.marks
 
 
 def _placed(kind: str, passed: Sequence[Passed], number: int) -> Fault | None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Hashable
 from random import Random
 
 from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
@@ -32,11 +33,14 @@ class SearchMachine(Machine):
     hurried: bool
     """The fault that is due comes at the first step that writes."""
     walks: list[Walk]
+    faulted: Counter[Hashable]
 
     def open_walk(self, start: int, calm: int) -> Walk:
         starts = self.bench.scenario.starts
         walk = Walk(self.bench, starts[start % len(starts)], self.bench.job.faults, watched=bool(self.due))
-        walk.due, walk.calm = self.due, 0 if self.hurried else calm
+        walk.due = self.due
+        if not self.hurried:
+            walk.calm, walk.faulted = calm, self.faulted
         self.walks.append(walk)
         return walk
 
@@ -73,7 +77,7 @@ def run_walks(bench: Bench, unit: Unit) -> None:
     )
     kinds = faults if any(unit.walks) else [kind for kind in faults if kind == LOST_RESPONSE]
     machine = with_rules(SearchMachine, bench.model, unit.verbs, kinds)
-    machine.bench = bench
+    machine.bench, machine.faulted = bench, Counter()
     for machine.due in unit.walks:
         for tried in range(TRIES_FOR_A_FAULT):
             machine.hurried, machine.walks = tried > 0, []

@@ -212,3 +212,17 @@ def test_remote_workers_share_no_folder_and_a_death_loses_no_unit(till, tmp_path
     (result,) = till.report()["results"]
     assert result["shortfalls"] == []
     assert till("replay", f"out/{result['findings'][0]['file']}").code == 1
+
+
+@pytest.mark.parametrize("trouble", ["a broken record", "an interruption"])
+def test_a_report_is_no_pass_when_one_test_went_wrong(till, trouble):
+    Path("test_recovery.py").write_text(OPT_IN)
+    if trouble == "a broken record":
+        till.trace("counterexamples/other.json", step("sell"), scenario="no.such")
+    else:
+        Path("test_zebra.py").write_text("def test_last():\n    raise KeyboardInterrupt\n")
+    code, _ = run_pytest("--aftercrash-out=out")
+    assert code and (till.report()["results"][0]["verdict"], till.report()["verdict"]) == (
+        "pass",
+        "inconclusive",
+    )

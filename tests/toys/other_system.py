@@ -43,7 +43,7 @@ if system == "win32":
     sys.modules.update(fcntl=None, pwd=None)
     # On a real Windows, filelock has msvcrt in place of fcntl.
     warnings.filterwarnings("ignore", "only soft file lock")
-importlib.import_module("aftercrash.run.options").sys = SimpleNamespace(platform=system)
+importlib.import_module("aftercrash.options").sys = SimpleNamespace(platform=system)
 if tool == "pytest":
     sys.exit(pytest.main())
 elif tool == "imports":
