@@ -13,7 +13,8 @@ from aftercrash.errors import HarnessError
 from aftercrash.execute.counts import Counts
 from aftercrash.execute.execution import Execution
 from aftercrash.execute.job import Job
-from aftercrash.sandbox.sandbox import Image, Sandbox
+from aftercrash.sandbox.image import Image
+from aftercrash.sandbox.sandbox import Sandbox
 from aftercrash.traces.digest import digest
 from aftercrash.traces.failure import HANGS, IDLE, Key, Sighting, Violated
 from aftercrash.traces.trace import LEASE_EXPIRY, Trace

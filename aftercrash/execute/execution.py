@@ -15,9 +15,11 @@ from aftercrash.execute.job import Job
 from aftercrash.execute.judge import Judge
 from aftercrash.execute.timeline import Timeline
 from aftercrash.sandbox.files import folder
+from aftercrash.sandbox.image import Image
 from aftercrash.sandbox.points import globs
-from aftercrash.sandbox.sandbox import Hung, Image, Sandbox
+from aftercrash.sandbox.sandbox import Sandbox
 from aftercrash.sandbox.stop import Stop
+from aftercrash.sandbox.watchdog import Hung
 from aftercrash.traces import failure as rules
 from aftercrash.traces.digest import digest
 from aftercrash.traces.failure import HANGS, RESTARTED, Failure, Fired, Sighting, Violated, show

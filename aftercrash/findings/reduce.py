@@ -9,6 +9,7 @@ from aftercrash.traces.trace import (
     CLOCK_MOVES,
     CONTINUE,
     CRASH,
+    PAUSE,
     POWER_LOSS,
     RESTART,
     RETRY,
@@ -63,7 +64,7 @@ def with_milder_faults(trace: Trace) -> Iterator[Trace]:
         if len(trace.steps) > 1:
             yield trace.replacing(index)
         if action not in (RESTART, RETRY, CONTINUE):
-            yield _sent_twice(trace, index)
+            yield from _sent_later(trace, index)
         # The time that a fault takes may be what carries the clock over a deadline.
         yield from other_sides(trace.with_fault(index, None))
         if action != RESTART and fault.kind in (CRASH, POWER_LOSS) and fault.how:
@@ -78,14 +79,18 @@ def other_sides(trace: Trace) -> Iterator[Trace]:
             yield from (trace.replacing(index, Step(step.action.but(to=side))) for side in sides)
 
 
-def _sent_twice(trace: Trace, index: int) -> Trace:
-    """A step with no fault, and a plain repeat where its retry was."""
-    plain, later = Step(trace.steps[index].action), range(index + 1, len(trace.steps))
-    retry = next((at for at in later if trace.steps[at].action == RETRY), None)
-    trace = trace.replacing(index, plain)
-    if retry is None:
-        return trace.then(plain)
-    return trace.replacing(retry, Step(plain.action, trace.steps[retry].fault))
+def _sent_later(trace: Trace, index: int) -> Iterator[Trace]:
+    """A step with no fault, taken where it went on or was retried: only there, and then in both places."""
+    action, fault = trace.steps[index]
+    sequel = CONTINUE if fault and fault.kind == PAUSE else RETRY
+    later = next((at for at in range(index + 1, len(trace.steps)) if trace.steps[at].action == sequel), None)
+    if later is None:
+        twice = trace.then(Step(action))
+    else:
+        twice = trace.replacing(later, Step(action, trace.steps[later].fault))
+    yield twice.replacing(index)
+    if sequel == RETRY:
+        yield twice.with_fault(index, None)
 
 
 def _guesses(sighting: Sighting) -> list[Trace]:

@@ -83,7 +83,9 @@ class Oracle:
         if not ended:
             raise Violated(Failure(SERIAL.name, verb, ("reply came",), "to wait", show(reply)))
         if not fitting:
-            misses = [(list(differences(done.reply, reply, whole=False)), done.rule) for _, done in ended]
+            # A rule that only excuses contention is not the one that a wrong reply breaks.
+            usual = [done for _, done in ended if not done.rule.needs_overlap] or [done for _, done in ended]
+            misses = [(list(differences(done.reply, reply, whole=False)), done.rule) for done in usual]
             rule = min(misses, key=lambda miss: len(miss[0]))[1]
             raise Violated(
                 mismatch(rule, verb, "reply", [miss[0] for miss in misses], reply, self.model.interchangeable)

@@ -11,7 +11,6 @@ from hashlib import sha256
 from itertools import count
 from pathlib import Path, PurePosixPath
 
-from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 BOOKKEEPING = ".aftercrash-written"
@@ -90,6 +89,9 @@ class Folder:
 
     @contextmanager
     def _locked(self) -> Iterator[Manifest]:
+        # It is slow to load, and most commands write nothing.
+        from filelock import FileLock
+
         home = self._manifest.parent
         home.mkdir(parents=True, exist_ok=True)
         with FileLock(home / "lock", timeout=LOCK_SECONDS):

@@ -12,7 +12,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from aftercrash.api.adapter import Adapter
 from aftercrash.api.context import EPOCH, Context
@@ -20,48 +20,29 @@ from aftercrash.api.contract import Action
 from aftercrash.api.store import Store
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.sandbox import limits
-from aftercrash.sandbox.activity import Activity
 from aftercrash.sandbox.call import Call
 from aftercrash.sandbox.files import folder, seccomp
 from aftercrash.sandbox.files.disk import Disk, torn
 from aftercrash.sandbox.files.leftovers import Leftovers, Living
 from aftercrash.sandbox.files.sqlite_copies import Copies
 from aftercrash.sandbox.fork_server import Caller, ForkServer
+from aftercrash.sandbox.image import Image
 from aftercrash.sandbox.loop import Loop
 from aftercrash.sandbox.memory import Memory
-from aftercrash.sandbox.points import WAL_INDEX, WORLD, Namer
+from aftercrash.sandbox.points import WORLD, Namer
 from aftercrash.sandbox.postgres.proxy import Proxy
 from aftercrash.sandbox.stop import Stop
+from aftercrash.sandbox.watchdog import Hung, Watchdog
 from aftercrash.targets import Installed
 from aftercrash.targets.cache import cache_dir
 from aftercrash.traces.trace import TORN_WRITE
 
 if TYPE_CHECKING:
-    from aftercrash.sandbox.postgres.rows import Rows
     from aftercrash.sandbox.postgres.server import Server
 
-TICK = 0.02
-QUIET_LOOKS = 2
-WATCHDOG = 0.1
 START_PATIENCE = 120
 DRAIN = 0.5
-LONGEST_SPIN = 10
-MOST_PROCESSES = 300
 STILL_CONNECTED = "PostgreSQL did not close the connections of a killed process"
-
-
-class Hung(Exception):
-    """The watchdog stopped the target."""
-
-
-class Image(NamedTuple):
-    """All that is durable at one moment."""
-
-    files: folder.Files
-    rows: Rows | None
-    memo: dict[str, Any]
-    now: int
-    leftovers: folder.Files
 
 
 class Sandbox:
@@ -177,40 +158,32 @@ class Sandbox:
 
     def _owner(self, stop: Stop, driven: Call) -> Call:
         """The call whose own processes made a stop. What a daemon does belongs to the call that is driven."""
-        for caller in self.callers:
-            if caller.call and caller.call is not driven and stop.is_made_by(caller.processes()):
-                return caller.call
-        return driven
+        others = [caller for caller in self.callers if caller.call and caller.call is not driven]
+        if not others or stop.is_made_by([driven.pid]):
+            return driven
+        owners = (caller.call for caller in others if stop.is_made_by(caller.processes()))
+        return next(owners, None) or driven
 
     def _run(self, waiting: Callable[[], bool], may_block: bool, named: bool) -> Iterator[Stop]:
         self._heedful = named or self.disk is not None
-        started = time.monotonic()
-        tick, activity, quiet = started + (0 if may_block else WATCHDOG), Activity(), 0
+        watchdog = Watchdog(self.patience, may_block)
         while waiting():
             first = self.proxy.next_stop() if self.proxy and self.proxy.watched else None
-            for stop in (first,) if first else self._loop.turn(max(0, tick - time.monotonic())):
+            for stop in (first,) if first else self._loop.turn(watchdog.until_next_look()):
                 if self._heedful and self.namer.name(stop):
+                    watchdog.note_point(stop.kind)
                     yield stop
                 if stop.taken:
                     self._disturbed = True
                 else:
                     self.let_go(stop)
-            if (now := time.monotonic()) > tick and waiting():
-                tick, processes = now + (TICK if may_block else WATCHDOG), self.host.guarded.processes()
-                if len(processes) > MOST_PROCESSES or now - started > self.patience:
+            if not watchdog.until_next_look() and waiting():
+                try:
+                    if watchdog.look(self.host.guarded.processes(), self._owes_nothing):
+                        return
+                except Hung:
                     self.kill()
-                    many = len(processes) > MOST_PROCESSES
-                    raise Hung(
-                        f"more than {MOST_PROCESSES} processes"
-                        if many
-                        else f"no answer in {self.patience:g} s"
-                    )
-                quiet = quiet + 1 if may_block and activity.quiet(processes) and self._owes_nothing() else 0
-                # A call that is wrongly taken for blocked is still judged rightly, only later.
-                if quiet >= QUIET_LOOKS or (
-                    may_block and now - started > min(LONGEST_SPIN, self.patience / 2)
-                ):
-                    return
+                    raise
 
     def wait(self, waiting: Callable[[], bool], may_block: bool = False) -> None:
         for _ in self._run(waiting, may_block, named=False):
@@ -307,13 +280,7 @@ class Sandbox:
 
     def identity(self, image: Image, whole: bool) -> Hashable:
         """Equal for equal images, or if not `whole`, for images that differ only in scratch files."""
-        is_scratch = self.namer.is_scratch
-        files = image.files | image.leftovers if whole else image.files
-        return image.rows, *(
-            (path, entry.content)
-            for path, entry in files.items()
-            if not path.endswith(WAL_INDEX) and (whole or not is_scratch(path))
-        )
+        return image.identity() if whole else image.class_of(self.namer.is_scratch)
 
     def outline(self) -> Hashable:
         """The name and size of each file, and of each table."""

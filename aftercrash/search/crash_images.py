@@ -12,7 +12,8 @@ from typing import NamedTuple
 from aftercrash.api.contract import Action
 from aftercrash.execute.execution import Execution
 from aftercrash.execute.faults import KINDS
-from aftercrash.sandbox.sandbox import Image, Sandbox
+from aftercrash.sandbox.image import Image
+from aftercrash.sandbox.sandbox import Sandbox
 from aftercrash.sandbox.stop import Stop
 from aftercrash.search.cases import Case
 from aftercrash.traces.trace import CRASH, FORMS, POWER_LOSS, REPLY, Fault, Point, Step, Trace

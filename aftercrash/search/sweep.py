@@ -19,7 +19,7 @@ from aftercrash.execute.bench import Bench
 from aftercrash.execute.execution import Execution
 from aftercrash.execute.faults import faults_at
 from aftercrash.sandbox.files import seccomp
-from aftercrash.sandbox.sandbox import Image
+from aftercrash.sandbox.image import Image
 from aftercrash.search.cases import Case
 from aftercrash.search.crash_images import CrashImages, CrashState, WritePoint, after_reply
 from aftercrash.search.kills import Ending, KillCheck

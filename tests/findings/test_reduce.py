@@ -2,9 +2,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from aftercrash import Action
-from aftercrash.findings.reduce import reductions
+from aftercrash.findings.reduce import reductions, with_milder_faults
 from aftercrash.traces.failure import Failure, Sighting
-from aftercrash.traces.trace import Fault, Step, Trace
+from aftercrash.traces.trace import CONTINUE, Fault, Step, Trace
 
 steps = st.builds(Step, st.sampled_from("pqrs").map(Action), st.sampled_from([None, None, Fault("crash")]))
 
@@ -31,3 +31,9 @@ def test_the_result_keeps_the_failure_and_is_minimal(start, data):
     smaller = [Trace((), best.steps[:n] + best.steps[n + 1 :]) for n in range(len(best.steps))]
     smaller += [best.with_fault(n, None) for n, step in enumerate(best.steps) if step.fault]
     assert not any((found := attempt(each)) and found.failure.property == "wanted" for each in smaller)
+
+
+def test_a_hold_that_only_delays_a_step_can_give_way_to_the_later_step():
+    held, other = Step(Action("p"), Fault("pause")), Step(Action("q"))
+    for steps in [(held, other), (held, other, Step(CONTINUE))]:
+        assert Trace((), (other, Step(held.action))) in with_milder_faults(Trace((), steps))
