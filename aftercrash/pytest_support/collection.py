@@ -54,7 +54,11 @@ def _counterexample_tests(
     shared: Session, project: Settings, folders: Iterable[Path], sources: Sequence[catalog.Source] | None
 ) -> Iterator[Test]:
     files = {source.name: source.file for source in sources or ()}
-    for file in (file for folder in folders for file in sorted(folder.glob("*.json"))):
+    by_name: dict[str, Path] = {}
+    for folder in folders:
+        # The project's folder comes first, and its record replaces a bundled one.
+        by_name |= {file.stem: file for file in sorted(folder.glob("*.json")) if file.stem not in by_name}
+    for file in by_name.values():
         scenario = None
         # A file that can't be read is a test too, which fails with the reason.
         with suppress(HarnessError):

@@ -32,6 +32,7 @@ class Leftovers:
 
     def __init__(self, root: str, living: Callable[[], Living]) -> None:
         self._root, self._living = root, living
+        self._tops = [f"/{name}" for name in os.listdir(root)]
         self._of_fixtures = self._paths()
         self._of_daemons: set[str] = set()
         self._from_setup: set[str] = set()
@@ -71,12 +72,15 @@ class Leftovers:
         return bool(self._paths() - self._spared() - files.keys() - self._planted)
 
     def restore(self, files: folder.Files) -> None:
+        present, spared = self._paths(), self._spared()
         self._of_trace = set(files)
-        self._planted = self._of_trace - (self._paths() - self._planted) if files else set()
-        folder.restore(self._root, files, spare=self._spared())
+        self._planted = self._of_trace - (present - self._planted)
+        if files or present - spared:
+            folder.restore(self._root, files, spare=spared)
 
     def grow_older(self, seconds: int) -> None:
-        folder.grow_older(self._root, seconds, spare=self._spared())
+        if self._paths() - (spared := self._spared()):
+            folder.grow_older(self._root, seconds, spare=spared)
 
     def _spared(self) -> set[str]:
         if self._of_daemons and self._living().daemons:
@@ -84,6 +88,10 @@ class Leftovers:
         return self._of_fixtures
 
     def _paths(self) -> set[str]:
+        # This is asked several times for each crash state, and most targets leave nothing.
+        with suppress(OSError):
+            if not any(os.listdir(self._root + top) for top in self._tops):
+                return set(self._tops)
         return {path for path, _ in folder.walk(self._root)}
 
     def _names_one_of(self, path: str, pids: Collection[int]) -> bool:
