@@ -140,7 +140,10 @@ class Scenario:
                 continue
             # A model that changes with the rule already says what held before it.
             newer = self._declared_model(subject._replace(release=Version(rule.since)))
-            if type(newer) is type(model) and vars(newer) == vars(model):
+            # A lambda that the model makes is a new one each time, and tells nothing.
+            twin = vars(self._declared_model(subject))
+            telling = [name for name, value in vars(model).items() if twin.get(name) == value]
+            if type(newer) is type(model) and all(vars(newer).get(name) == twin[name] for name in telling):
                 later.append(rule)
         return OlderRelease(model, tuple(later)) if later else model
 

@@ -32,7 +32,7 @@ def in_steps(sequence: Callable[[Action], Steps], state: S, request: Action) -> 
     The generator is run again from its start to reach each step. So it must depend on nothing but
     the request and what its steps have learned. As with states, equal values count as the same.
     """
-    at = request if isinstance(request, Continuation) else _start(sequence, request)
+    at = request if isinstance(request, Continuation) else _start(sequence, request, repr(request.args))
     return [
         Outcome(each.state, None, each.rule, at.after(each.learned)) if isinstance(each, Continue) else each
         for each in at.step(state)
@@ -52,7 +52,8 @@ class Continuation(Action):
     ) -> None:
         self.verb, self.actor, self.args = request.verb, request.actor, request.args
         self._sequence, self.request, self._learned = sequence, request, learned
-        self._key = (sequence, request, learned)
+        # Python takes 1 for True, and a reply that echoes either does not.
+        self._key = (sequence, request, repr(request.args), learned, tuple(map(type, learned)))
         self._hash = hash(self._key)
         self.step = self._replay()
 
@@ -90,10 +91,11 @@ class Continuation(Action):
 
 
 @lru_cache(1024)
-def _start(sequence: Callable[[Action], Steps], request: Action) -> Continuation:
+def _start(sequence: Callable[[Action], Steps], request: Action, written: str) -> Continuation:
+    """`written` tells requests apart whose arguments are equal, and of other types."""
     return Continuation(sequence, request, ())
 
 
-@lru_cache(8192)
+@lru_cache(8192, typed=True)
 def _advance(at: Continuation, learned: Hashable) -> Continuation:
     return Continuation(at._sequence, at.request, (*at._learned, learned))

@@ -54,8 +54,10 @@ class Findings:
     def take(self, run: Run, interrupted: bool = False) -> None:
         if not run.finished:
             return
+        failing = {each.name for each in run.result.records if each.outcome == "fails"}
         for finding in run.result.findings:
-            if self.out.asked or not finding.known:
+            # A record that has just failed is all that it takes to repeat its finding.
+            if self.out.asked or not (finding.known and finding.recorded_as in failing):
                 self.out.save_finding(run.result, finding)
             self._draw(run, finding)
         unsaved = any(not (each.known or each.file) for each in run.result.findings)

@@ -11,8 +11,9 @@ from aftercrash.commands.replay import job_for
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.bench import Bench
 from aftercrash.execute.play import replay
-from aftercrash.findings.confirm import Reducer, repeated
+from aftercrash.findings.confirm import repeated
 from aftercrash.findings.finding import Finding
+from aftercrash.findings.reducer import Reducer
 from aftercrash.oracle.space import vet_trace
 from aftercrash.project.settings import Settings
 from aftercrash.report import text

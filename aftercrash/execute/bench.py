@@ -146,7 +146,7 @@ class Bench:
         sandbox, kind = self.sandbox, type(as_declared(self.model))
         has_deadlines = LEASE_EXPIRY in self.job.faults or kind.deadlines is not Model.deadlines
         if "clock" not in sandbox.host.verbs:
-            if has_deadlines and not sandbox.adapter.database_clock:
+            if has_deadlines and not (sandbox.server and sandbox.adapter.database_clock):
                 raise HarnessError(
                     "deadlines and lease-expiry need the target to read ctx.now(); write `def clock(self)` in "
                     "the driver, returning the Unix time that the target reads"

@@ -16,6 +16,14 @@ from aftercrash.oracle.oracle import Oracle
 from aftercrash.sandbox.call import Call
 from aftercrash.sandbox.sandbox import Sandbox
 from aftercrash.traces.failure import ANSWERS, READABLE, Failure, Violated, show
+from aftercrash.traces.trace import Trace
+
+
+class RaisedWithNoFault(HarnessError):
+    def __init__(self, what: str, traceback: str, trace: Trace) -> None:
+        advice = "If the target refuses in this way, catch it and return a reply that the model can judge"
+        super().__init__(f"{what}. {advice}.\n{traceback}")
+        self.what, self.traceback, self.trace = what, traceback, trace
 
 
 class Judge:
@@ -43,10 +51,8 @@ class Judge:
                 f"adapter's own, and says nothing about the target.\n{call.traceback}"
             )
         if call.raised and not (self._timeline.was_hurt() or call.raised == "ProcessExit"):
-            raise HarnessError(
-                f"the driver's {call.request.verb} raised{self._timeline.so_far()}. If the target refuses in "
-                f"this way, catch it and return a reply that the model can judge.\n{call.traceback}"
-            )
+            what = f"the driver's {call.request.verb} raised{self._timeline.so_far()}"
+            raise RaisedWithNoFault(what, call.traceback, self._timeline.trace)
         if pending.disturbed or timed_out:
             return bool(call.raised) or self._model.unsure(call.request, call.reply)
         return overlapped and isinstance(call.reply, dict) and "unknown" in call.reply

@@ -45,15 +45,20 @@ def replay(bench: Bench, trace: Trace, empty: bool = True, since: int = 0) -> Pl
     index = played.missed
     if index is None or index < since or not (fault := trace.steps[index].fault):
         return played
-    unhurt = Trace(trace.setup, trace.steps[:index]).then(Step(trace.steps[index].action))
-    records = play(bench, unhurt, empty=False, points=True).records
-    for point in _stand_ins(records[index].own_points() if index < len(records) else (), fault.after):
+    for point in _stand_ins(points_of(bench, trace, index), fault.after):
         attempt = replay(bench, trace.with_fault(index, fault._replace(at=point, after="")), False, index + 1)
         if attempt.sighting:
             return attempt
         if attempt.missed is None:
             played = attempt
     return played
+
+
+def points_of(bench: Bench, trace: Trace, index: int) -> list[Passed]:
+    """The points that one step of a trace passes when it has no fault."""
+    unhurt = Trace(trace.setup, trace.steps[:index]).then(Step(trace.steps[index].action))
+    records = play(bench, unhurt, empty=False, points=True).records
+    return records[index].own_points() if index < len(records) else []
 
 
 def _as_planned(step: Step, record: StepRecord) -> bool:

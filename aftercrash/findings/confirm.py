@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
+import time
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from aftercrash.errors import HarnessError
 from aftercrash.execute.bench import Bench
+from aftercrash.execute.judge import RaisedWithNoFault
 from aftercrash.execute.play import play, replay
 from aftercrash.findings.causes import culprits
 from aftercrash.findings.finding import Finding, describe
 from aftercrash.findings.records import Records
 from aftercrash.findings.reduce import (
     other_sides,
-    reductions,
-    rewritten,
-    with_fewer_faults,
-    with_milder_faults,
 )
+from aftercrash.findings.reducer import Reducer
 from aftercrash.traces.counterexample import Signature
 from aftercrash.traces.failure import HANGS, Sighting
-from aftercrash.traces.trace import Trace
 
 REPEATS = 3
 TRIES_IF_FLAKY = 10
+MOST_TRIES, SECONDS_FOR_A_RARE_FAILURE = 100, 5
+"""A failure that has not come again is tried this often, if that is quick."""
 MOST_FORMS = 3
 """How many forms of a flaky failure are tried."""
 MOST_UNREPEATED = 2
-HANG_PATIENCE = 8
 
 
 @dataclass
@@ -39,50 +38,6 @@ class Confirmed:
     """Each sighting that an open record describes, with that record's name."""
     out_of_time: bool = False
     """Some sighting could not be judged before the deadline."""
-
-
-class Reducer:
-    """Reduces within the bench's deadline. It remembers its attempts, which many sightings have in common."""
-
-    def __init__(self, bench: Bench, damage: Collection[str] = ()) -> None:
-        self._bench = bench
-        self.damage = set(damage)
-        """What must stay wrong in the store."""
-        self.cut_short = False
-        self._attempts: dict[Trace, Sighting | None] = {}
-
-    def attempt(self, trace: Trace) -> Sighting | None:
-        if trace not in self._attempts:
-            if self._bench.past_deadline():
-                self.cut_short = True
-                return None
-            self._attempts[trace] = play(self._bench, trace, empty=False).sighting
-        found = self._attempts[trace]
-        return found if found and self.damage <= set(found.failure.stored) else None
-
-    def forms(self, sighting: Sighting) -> list[Sighting]:
-        """A sighting and its ever smaller forms."""
-        with self._impatient(sighting):
-            return [sighting, *reductions(sighting, self.attempt)]
-
-    def fewer_faults(self, sighting: Sighting) -> Sighting:
-        with self._impatient(sighting):
-            return rewritten(sighting, self.attempt, with_fewer_faults)
-
-    def milder_faults(self, sighting: Sighting) -> Sighting:
-        with self._impatient(sighting):
-            return rewritten(sighting, self.attempt, with_milder_faults)
-
-    @contextmanager
-    def _impatient(self, sighting: Sighting) -> Iterator[None]:
-        sandbox = self._bench.sandbox
-        usual = sandbox.patience
-        if sighting.failure.wrong == HANGS:
-            sandbox.patience = min(usual, HANG_PATIENCE)
-        try:
-            yield
-        finally:
-            sandbox.patience = usual
 
 
 def confirm(
@@ -100,6 +55,24 @@ def confirm_as_new(bench: Bench, sightings: Sequence[Sighting]) -> Confirmed:
             break
     finding.got += "; that looks like a known finding, but the pinned release passes this trace"
     return Confirmed([finding])
+
+
+def explained_raise(bench: Bench, raised: RaisedWithNoFault) -> HarnessError:
+    """An exception that the same calls don't always cause is no refusal that the driver forgot to catch."""
+    count = 0
+    for _ in range(TRIES_IF_FLAKY):
+        try:
+            play(bench, raised.trace)
+        except RaisedWithNoFault:
+            count += 1
+        if bench.past_deadline():
+            return raised
+    if count == TRIES_IF_FLAKY:
+        return raised
+    return HarnessError(
+        f"{raised.what}, with no fault. It did so again in {count} of {TRIES_IF_FLAKY} repeats, so it depends "
+        f"on threads or chance, and may be a race in the target.\n{raised.traceback}"
+    )
 
 
 class _Confirmation:
@@ -128,36 +101,36 @@ class _Confirmation:
         if self._is_settled(lean):
             return
         # An attempt that failed was a real run, and needs no first repeat.
-        if not (real := self._first_repeat(first) if lean is first else lean):
-            self._outcome.findings.append(describe(self._bench.job, first, (0, _tries(first))))
+        repeats = _repeats(self._bench, first, until_one=True) if lean is first else _Repeats(1, 1, lean)
+        if not repeats.failed:
+            self._add(describe(self._bench.job, first, (0, repeats.tried)), first, records.known_as(first))
             return
-        forms = reducer.forms(real)
+        forms = reducer.forms(repeats.sighting)
         if lean is not first:
             forms.insert(0, first)
         # A record may name a fault that a milder one could replace, so it is asked first.
         if not records.known_as(forms[-1]) and (milder := reducer.milder_faults(forms[-1])) is not forms[-1]:
             forms += reducer.forms(milder)
-        if self._is_settled(forms[-1]):
+        best, name = forms[-1], records.known_as(forms[-1])
+        if self._is_settled(best):
             return
-        name = records.known_as(forms[-1])
-        if (
-            not name
-            and reducer.cut_short
-            and forms[-1].faults
-            and first.failure.key() in records.known_keys()
-        ):
+        if name and name not in records.healed:
+            self._add(
+                describe(self._bench.job, best, (1, 1), first.length(), not reducer.cut_short), best, name
+            )
+        elif reducer.cut_short and best.faults and not name and first.failure.key() in records.known_keys():
             self._outcome.out_of_time = True
-        elif name:
-            self._add_known(name, forms[-1], first)
         else:
-            self._add_new(forms, first)
+            self._add_repeated(forms, first, name)
 
     def _is_settled(self, sighting: Sighting) -> bool:
         """Whether a finding stands for it already. If so, it is noted there."""
-        if name := self._records.known_as(sighting):
-            if name in self._shown:
-                self._outcome.known.append((name, sighting))
-            return name in self._shown
+        name = self._records.known_as(sighting)
+        if name in self._shown:
+            self._outcome.known.append((name, sighting))
+            return True
+        if name and name not in self._records.healed:
+            return False
         seen = Signature.of(sighting)
         for finding in self._outcome.findings:
             if finding.is_violation() and culprits(finding.signature()) == culprits(seen):
@@ -165,32 +138,43 @@ class _Confirmation:
                 return True
         return False
 
-    def _add_known(self, name: str, sighting: Sighting, first: Sighting) -> None:
-        finding = describe(self._bench.job, sighting, (1, 1), first.length(), not self._reducer.cut_short)
-        self._records.label(finding, name)
-        self._shown.add(name)
+    def _add(self, finding: Finding, sighting: Sighting, known_as: str = "") -> None:
         self._outcome.findings.append(finding)
-        self._outcome.known.append((name, sighting))
+        if known_as:
+            self._records.label(finding, known_as)
+            self._shown.add(known_as)
+            self._outcome.known.append((known_as, sighting))
 
-    def _add_new(self, forms: list[Sighting], first: Sighting) -> None:
-        reducer = self._reducer
-        finding = repeated(self._bench, forms, first.length(), not reducer.cut_short)
+    def _add_repeated(self, forms: list[Sighting], first: Sighting, healed: str) -> None:
+        """`healed` names a record that describes the failure, but whose own trace has just passed."""
+        bench, reducer, best = self._bench, self._reducer, forms[-1]
+        finding = repeated(bench, forms, first.length(), not reducer.cut_short)
+        failed, tried = finding.reproduced
+        if healed and failed < tried:
+            # Then the record passed by luck.
+            self._add(finding, best, healed)
+            return
+        if 0 < failed < tried:
+            # An attempt without a fault may have passed by luck too.
+            lean = Reducer(bench, reducer.damage, tries=min(MOST_TRIES, 4 * tried // failed)).fewer_faults(
+                best
+            )
+            if lean is not best:
+                self._waiting.appendleft(lean)
+                return
+        if healed:
+            finding.got += f"; that looks like {healed}, but the trace of that record passes"
         if reducer.damage:
             finding.got += f"; that reply is known, but not: {', '.join(sorted(reducer.damage))}"
-        self._outcome.findings.append(finding)
-        if finding.reproduced[0]:
-            # Once it is recorded, each run tries these. So its file must say whether they fail too.
-            others = filter(None, map(reducer.attempt, other_sides(forms[-1].trace)))
-            self._waiting += [each for each in others if each.kind() != forms[-1].kind()]
-
-    def _first_repeat(self, sighting: Sighting) -> Sighting | None:
-        """The same failure with real faults, and no image."""
-        for _ in range(_tries(sighting)):
-            if again := _again(self._bench, sighting, empty=False):
-                return again
-            if self._bench.past_deadline():
-                break
-        return None
+        self._add(finding, best)
+        if failed:
+            # Once it is recorded, other runs will try these. So its file must say whether they fail too.
+            others = filter(None, map(reducer.attempt, other_sides(best.trace)))
+            self._waiting += [each for each in others if each.kind() != best.kind()]
+            nearby = reducer.nearby(best)
+            finding.add_signatures(
+                [Signature.of(each) for each in nearby if not self._records.known_as(each)]
+            )
 
 
 class _Repeats(NamedTuple):
@@ -222,21 +206,25 @@ def _refuse_stale_memory(bench: Bench, sighting: Sighting) -> None:
     bench.refuse_stale_memory(lambda: bool(_again(bench, sighting, empty=False)), what)
 
 
-def _repeats(bench: Bench, sighting: Sighting) -> _Repeats:
-    """How often it fails in new processes and from an empty store, out of how many tries."""
-    count = times = 0
-    while times < min(REPEATS if count == times else TRIES_IF_FLAKY, _tries(sighting)):
-        bench.sandbox.kill()
-        times += 1
-        if again := _again(bench, sighting, empty=True):
-            sighting, count = again, count + 1
-        if count and bench.past_deadline():
-            break
-    return _Repeats(count, times, sighting)
+def _repeats(bench: Bench, sighting: Sighting, until_one: bool = False) -> _Repeats:
+    """How often it fails with real faults, in new processes and from an empty store.
 
-
-def _tries(sighting: Sighting) -> int:
-    return 1 if sighting.failure.wrong == HANGS else TRIES_IF_FLAKY
+    With `until_one`, it stops at the first failure, and saves the restarts.
+    """
+    failed, tried, began = 0, 0, time.monotonic()
+    while True:
+        if not until_one:
+            bench.sandbox.kill()
+        tried += 1
+        if again := _again(bench, sighting, empty=not until_one):
+            sighting, failed = again, failed + 1
+        if failed:
+            enough = until_one or tried >= (REPEATS if failed == tried else TRIES_IF_FLAKY)
+        else:
+            slow = time.monotonic() - began > SECONDS_FOR_A_RARE_FAILURE
+            enough = tried >= (TRIES_IF_FLAKY if slow else MOST_TRIES)
+        if enough or bench.past_deadline() or sighting.failure.wrong == HANGS:
+            return _Repeats(failed, tried, sighting)
 
 
 def _again(bench: Bench, sighting: Sighting, empty: bool) -> Sighting | None:

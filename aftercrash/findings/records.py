@@ -35,6 +35,8 @@ class RecordResult(BaseModel):
 @dataclass
 class Records:
     by_name: dict[str, Counterexample] = field(default_factory=dict)
+    healed: set[str] = field(default_factory=set)
+    """The open ones whose own trace passes here, on the backend that it was recorded on."""
 
     @classmethod
     def for_release(cls, recorded: Mapping[str, Counterexample], release: str) -> Records:
@@ -104,8 +106,7 @@ def replay_records(bench: Bench, records: Records) -> Replayed:
             continue
         if not sighting:
             continue
-        seen = Signature.of(sighting)
-        own = record.is_own_failure(seen) if record.status == "open" else record.is_about(seen)
+        own = record.is_own_failure(Signature.of(sighting))
         result.outcome = "fails" if own else "fails in another way"
         if not own or record.status == "new":
             replayed.sightings.append(sighting)

@@ -9,8 +9,8 @@ from aftercrash.traces.trace import (
     CLOCK_MOVES,
     CONTINUE,
     CRASH,
+    LOST_RESPONSE,
     PAUSE,
-    POWER_LOSS,
     RESTART,
     RETRY,
     Step,
@@ -67,7 +67,8 @@ def with_milder_faults(trace: Trace) -> Iterator[Trace]:
             yield from _sent_later(trace, index)
         # The time that a fault takes may be what carries the clock over a deadline.
         yield from other_sides(trace.with_fault(index, None))
-        if action != RESTART and fault.kind in (CRASH, POWER_LOSS) and fault.how:
+        # A store that is wrong at this point is wrong after a plain crash there.
+        if action != RESTART and fault.kind != LOST_RESPONSE and (fault.kind, fault.how) != (CRASH, ""):
             yield trace.with_fault(index, fault._replace(kind=CRASH, how=""))
 
 

@@ -118,6 +118,35 @@ def mirrored(value: Any, swap: Mapping[str, str]) -> Any:
 def vet(model: Model[Any], starts: Sequence[Start]) -> None:
     """Try a model's first transitions for the mistakes that would make every verdict meaningless."""
     _hashable(model.initial(), "Model.initial")
+    _vet_steps(model, starts)
+    if model.strategies:
+        _vet_strategies(model, starts)
+
+
+def _vet_strategies(model: Model[Any], starts: Sequence[Start]) -> None:
+    """A strategy for a mistyped name would never be used, and the search would pass without it."""
+    if not all(isinstance(given, Mapping) for given in model.strategies.values()):
+        raise HarnessError('write Model.strategies by verb and argument, as in {"put": {"text": st.text()}}')
+    missing = {(verb, name) for verb, given in model.strategies.items() for name in given}
+    offered: set[tuple[str, str]] = set()
+    states = drift(model, [origin(model, start) for start in starts])
+    seen = set(states)
+    for state in states:
+        for action in model.actions(state):
+            offered |= {(action.verb, name) for name in action.args}
+            found = set(drift(model, (end.state for end in ends(model, state, action)))) - seen
+            seen |= found
+            states += found
+        if missing <= offered or len(seen) > MOST_CANDIDATES:
+            break
+    for verb, name in sorted(missing - offered):
+        real = ", ".join(f"{verb}.{name}" for verb, name in sorted(offered)) or "none"
+        raise HarnessError(
+            f"Model.strategies names {verb}.{name}, but the arguments of the actions are: {real}"
+        )
+
+
+def _vet_steps(model: Model[Any], starts: Sequence[Start]) -> None:
     states, most = [model.initial()], VETTED
     for state in states:
         for action in model.actions(state):
@@ -184,7 +213,7 @@ def sendable(action: Any) -> None:
         raise HarnessError(f"{action!r} needs an actor, and a verb other than {', '.join(RESERVED)}")
     try:
         hash(action)
-        json.dumps(action.args, allow_nan=False)
+        json.dumps(action.args, allow_nan=False, ensure_ascii=False).encode()
     except (TypeError, ValueError) as error:
         raise HarnessError(
             f"{action!r} can't be saved in a trace ({error}); use strings, numbers, bools, None and tuples of those"

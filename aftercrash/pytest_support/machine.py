@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar
 
-from hypothesis import HealthCheck, note, reject, settings
+from hypothesis import HealthCheck, Phase, note, reject, settings
 from hypothesis.stateful import run_state_machine_as_test
 from packaging.version import Version
 
@@ -20,6 +20,7 @@ from aftercrash.api.scenario import Scenario, Subject
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.bench import Bench
 from aftercrash.execute.execution import StepRecord
+from aftercrash.execute.faults import KINDS
 from aftercrash.execute.job import Job
 from aftercrash.findings.confirm import confirm
 from aftercrash.findings.finding import timeline
@@ -34,10 +35,11 @@ from aftercrash.run.results import blank_result
 from aftercrash.run.workers import Worker, say
 from aftercrash.search.cases import Witnesses
 from aftercrash.search.machine import Machine, with_rules
-from aftercrash.search.walk import Walk
+from aftercrash.search.walk import Aim, Walk
 from aftercrash.traces.failure import Sighting
-from aftercrash.traces.trace import LEASE_EXPIRY, Step
+from aftercrash.traces.trace import LEASE_EXPIRY, LOST_RESPONSE, Step
 
+MOST_CALM = 6
 EXPLORED = 3000
 """Transitions of the model that are searched for its verbs."""
 DEFAULTS = settings(max_examples=100, stateful_step_count=16, deadline=None)
@@ -125,19 +127,24 @@ class ScenarioMachine(Machine):
             return self.walk.execution.judge.view
 
     def step(self, action: Action) -> StepRecord:
-        """Have the target take an action, which the model judges like any other."""
+        """Have the target take an action, which the model judges like any other.
+
+        `Action("clock", seconds=N)` lets time pass.
+        """
+        if action.verb == "clock":
+            action = Action("clock", "", seconds=action["seconds"])
         with self._judged():
-            sendable(action)
+            if action.verb != "clock":
+                sendable(action)
             self.walk.release(action.actor)
         with self._judged():
             return self.walk.step(Step(action))
 
-    def open_walk(self, start: int, calm: int) -> Walk:
+    def open_walk(self, start: int, calm: int, due: int) -> Walk:
         bench = self.live.bench()
-        starts = bench.scenario.starts
-        walk = Walk(bench, starts[start % len(starts)], bench.job.faults, watched=True)
-        walk.calm = calm
-        return walk
+        # A walk shares nothing with the last one, so that Hypothesis can run it again.
+        kinds = ["", *(kind for kind in KINDS if kind in bench.job.faults and kind != LOST_RESPONSE)]
+        return Walk(bench, Aim(start, True, calm % (MOST_CALM + 1), kinds[due % len(kinds)]))
 
     def move(self, how: Callable[[Walk], object]) -> None:
         # A walk that has just been opened may have failed in its set-up.
@@ -184,7 +191,10 @@ class _TestCase(unittest.TestCase):
 
     def runTest(self) -> None:
         # Real processes and real kills are slow by the measure of Hypothesis's checks.
-        chosen = settings(self.settings, deadline=None, suppress_health_check=list(HealthCheck))
+        phases = [each for each in self.settings.phases if each != Phase.explain]
+        chosen = settings(
+            self.settings, deadline=None, phases=phases, suppress_health_check=list(HealthCheck)
+        )
         live = self.machine.live
         live.in_test_case = True
         try:

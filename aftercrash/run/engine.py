@@ -14,7 +14,8 @@ from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.execute.bench import Bench
 from aftercrash.execute.counts import Counts
 from aftercrash.execute.job import Job
-from aftercrash.findings.confirm import Confirmed, confirm, confirm_as_new
+from aftercrash.execute.judge import RaisedWithNoFault
+from aftercrash.findings.confirm import Confirmed, confirm, confirm_as_new, explained_raise
 from aftercrash.findings.probe import absent_from
 from aftercrash.findings.records import Records, Replayed, replay_records
 from aftercrash.run.results import Outcome, blank_result, result_of
@@ -46,13 +47,16 @@ def prepare(bench: Bench) -> Plan:
 
 def perform(bench: Bench, unit: Unit, known: Collection[Key] = ()) -> Counts:
     bench.known = known
-    if unit.cases:
-        Sweep(bench, unit).run()
-    else:
-        # Hypothesis takes a while to load, and many commands never need it.
-        from aftercrash.search.walks import run_walks
+    try:
+        if unit.cases:
+            Sweep(bench, unit).run()
+        else:
+            # Hypothesis takes a while to load, and many commands never need it.
+            from aftercrash.search.walks import run_walks
 
-        run_walks(bench, unit)
+            run_walks(bench, unit)
+    except RaisedWithNoFault as raised:
+        raise explained_raise(bench, raised) from None
     return bench.counts
 
 
@@ -146,6 +150,12 @@ class Run:
     def _take_records(self, replayed: Replayed) -> None:
         self._replaying, outcome = False, self.outcome
         outcome.records = replayed.results
+        passed = {each.name for each in replayed.results if each.outcome == "passes"}
+        self.records.healed = {
+            name
+            for name, each in self.records.open().items()
+            if name in passed and each.backend == self.job.backend
+        }
         outcome.findings += replayed.findings
         outcome.shortfalls += replayed.shortfalls
         for name, sighting in replayed.known:

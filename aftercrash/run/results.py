@@ -119,7 +119,7 @@ def result_of(job: Job, blank: Result, outcome: Outcome) -> Result:
 
 def _shortfalls(job: Job, outcome: Outcome) -> Iterator[str]:
     for each in outcome.findings:
-        if not each.reproduced[0]:
+        if not (each.known or each.reproduced[0]):
             yield f"{each.property!r} failed once, and not again in {each.reproduced[1]} tries; it may depend on timing"
     if outcome.counts.images_not_checked and not outcome.counts.images_checked:
         yield "no image was checked, as no sampled kill left the store of its image"

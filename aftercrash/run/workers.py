@@ -59,7 +59,8 @@ class Worker:
             with suppress(Exception):
                 self.close()
             explained = _explained(error)
-            raise type(explained)(masked(str(explained), task.job.dsn)) from None
+            kind = Unavailable if isinstance(explained, Unavailable) else HarnessError
+            raise kind(masked(str(explained), task.job.dsn)) from None
 
     def close(self) -> None:
         server, self._server = self._server, None

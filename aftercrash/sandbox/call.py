@@ -15,6 +15,7 @@ class Call:
         self.request, self.pid, self.memo = request, pid, memo
         self.answer: dict[str, Any] | None = None
         """Holds "reply", or "raised" with a "message"."""
+        self.has_begun = False
         self.answered_at = 0.0
         self.last_change = ""
         self.full_file = ""

@@ -32,7 +32,7 @@ from aftercrash.sandbox.memory import Memory
 from aftercrash.sandbox.points import WORLD, Namer
 from aftercrash.sandbox.postgres.proxy import Proxy
 from aftercrash.sandbox.stop import Stop
-from aftercrash.sandbox.watchdog import Hung, Watchdog
+from aftercrash.sandbox.watchdog import Durations, Hung, Watchdog
 from aftercrash.targets import Installed
 from aftercrash.targets.cache import cache_dir
 from aftercrash.traces.trace import TORN_WRITE
@@ -61,7 +61,7 @@ class Sandbox:
         self._fresh = self._heedful = True
         self._disturbed = False
         """A fault has struck in this trace, so a new file in HOME or TMPDIR may be one that it stranded."""
-        self._loop = Loop()
+        self._loop, self._durations = Loop(), Durations()
         with ExitStack() as stack:
             self.database = server.database() if server else None
             self.proxy = Proxy(self._loop, self.database.address) if self.database else None
@@ -133,9 +133,10 @@ class Sandbox:
 
         The last point is the reply to `call`, if that has come.
         """
-        started = time.monotonic()
+        started, verb, is_new = time.monotonic(), call.request.verb, not call.has_begun
+        call.has_begun = True
         try:
-            for stop in self._run(waiting, may_block, named):
+            for stop in self._run(waiting, may_block, named, self._durations.usual(verb) if may_block else 0):
                 stop.join(self._owner(stop, call))
                 if (
                     call.full_file
@@ -149,6 +150,8 @@ class Sandbox:
         finally:
             self.seconds_waited += time.monotonic() - started
         if call.answer:
+            if is_new and not may_block:
+                self._durations.note(verb, time.monotonic() - started)
             (reply := Stop()).join(call)
             yield reply
 
@@ -164,9 +167,11 @@ class Sandbox:
         owners = (caller.call for caller in others if stop.is_made_by(caller.processes()))
         return next(owners, None) or driven
 
-    def _run(self, waiting: Callable[[], bool], may_block: bool, named: bool) -> Iterator[Stop]:
+    def _run(
+        self, waiting: Callable[[], bool], may_block: bool, named: bool, usual: float = 0
+    ) -> Iterator[Stop]:
         self._heedful = named or self.disk is not None
-        watchdog = Watchdog(self.patience, may_block)
+        watchdog = Watchdog(self.patience, may_block, usual)
         while waiting():
             first = self.proxy.next_stop() if self.proxy and self.proxy.watched else None
             for stop in (first,) if first else self._loop.turn(watchdog.until_next_look()):

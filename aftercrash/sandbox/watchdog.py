@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable, Collection
 
 from aftercrash.sandbox.activity import Activity
@@ -10,6 +11,7 @@ from aftercrash.sandbox.activity import Activity
 USUAL_LOOK, OVERLAP_LOOK, LOCK_LOOK = 0.1, 0.02, 0.004
 """Seconds between looks. A call that has just asked for a lock is the likeliest to be blocked."""
 QUIET_LOOKS = 2
+UNKNOWN_CALL, LONGEST_USUAL = 0.5, 1.0
 LONGEST_SPIN = 10
 MOST_PROCESSES = 300
 
@@ -18,9 +20,26 @@ class Hung(Exception):
     """The watchdog stopped the target."""
 
 
+class Durations:
+    """How long the latest calls of each verb took, with no other call in their way."""
+
+    def __init__(self) -> None:
+        self._by_verb: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=16))
+
+    def note(self, verb: str, seconds: float) -> None:
+        self._by_verb[verb].append(seconds)
+
+    def usual(self, verb: str) -> float:
+        """Longer than most. The very longest are left out, as they include the target's start."""
+        if not (seen := sorted(self._by_verb[verb])):
+            return UNKNOWN_CALL
+        return min(1.5 * seen[len(seen) * 3 // 4], LONGEST_USUAL)
+
+
 class Watchdog:
-    def __init__(self, patience: float, may_block: bool) -> None:
-        self._patience, self._may_block = patience, may_block
+    def __init__(self, patience: float, may_block: bool, usual: float = 0) -> None:
+        """`usual` is how long the call may take by itself. Until then, a sleep is its own and not a wait."""
+        self._patience, self._may_block, self._usual = patience, may_block, usual
         self._started = time.monotonic()
         self._interval = OVERLAP_LOOK if may_block else USUAL_LOOK
         self._next_look = self._started + (0 if may_block else USUAL_LOOK)
@@ -35,10 +54,7 @@ class Watchdog:
             self._next_look = min(self._next_look, time.monotonic() + self._interval)
 
     def look(self, processes: Collection[int], owes_nothing: Callable[[], bool]) -> bool:
-        """Return whether the target is blocked, or raise `Hung`.
-
-        A call that is wrongly taken for blocked is still judged rightly, only later.
-        """
+        """Return whether the target is blocked, or raise `Hung`."""
         now = time.monotonic()
         self._next_look = now + self._interval
         if len(processes) > MOST_PROCESSES:
@@ -48,4 +64,6 @@ class Watchdog:
         if not self._may_block:
             return False
         self._quiet = self._quiet + 1 if self._activity.quiet(processes) and owes_nothing() else 0
-        return self._quiet >= QUIET_LOOKS or now - self._started > min(LONGEST_SPIN, self._patience / 2)
+        waited = now - self._started
+        asleep = self._quiet >= QUIET_LOOKS and waited > self._usual
+        return asleep or waited > min(LONGEST_SPIN, self._patience / 2)

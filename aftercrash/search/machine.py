@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from aftercrash.api.contract import Action, Model
 from aftercrash.errors import HarnessError
-from aftercrash.search.walk import Choice, Walk
+from aftercrash.search.walk import Choice, Drawn, Walk
 from aftercrash.traces.trace import (
     CONTINUE,
     CRASH,
@@ -28,10 +28,28 @@ from aftercrash.traces.trace import (
 
 # Hypothesis mixes the constants of loaded modules into its integers, except those under 100.
 # Built from such digits, a number depends on the seed alone.
-_DIGIT = st.integers(0, 99)
-NUMBER = st.builds(lambda low, high: 100 * high + low, _DIGIT, _DIGIT)
-CHOICE = st.builds(Choice, NUMBER, NUMBER, NUMBER)
-MOST_CALM = 3
+SMALL = st.integers(0, 99)
+LARGE = st.builds(lambda low, high: 100 * high + low, SMALL, SMALL)
+MOSTLY = st.integers(0, 3).map(bool)
+CHOICE = st.builds(
+    Choice,
+    state=SMALL,
+    kind=SMALL,
+    action=LARGE,
+    point=LARGE,
+    form=SMALL,
+    changes_state=MOSTLY,
+    new_kind=st.booleans(),
+    after_a_write=st.booleans(),
+    uses_drawn=MOSTLY,
+)
+FAULT_RULES = {
+    CRASH: "crash",
+    LOST_RESPONSE: "lose_response",
+    PAUSE: "hold",
+    IO_ERROR: "fail_io",
+    POWER_LOSS: "lose_power",
+}
 
 
 class Machine(RuleBasedStateMachine):
@@ -40,9 +58,10 @@ class Machine(RuleBasedStateMachine):
     def __init__(self) -> None:
         super().__init__()
         self._walk: Walk | None = None
-        self._start = self._calm = 0
+        self._opening = (0, 0, 0)
 
-    def open_walk(self, start: int, calm: int) -> Walk:
+    def open_walk(self, start: int, calm: int, due: int) -> Walk:
+        """A walk whose `Aim` is picked by these numbers."""
         raise NotImplementedError
 
     def move(self, how: Callable[[Walk], object]) -> None:
@@ -52,16 +71,12 @@ class Machine(RuleBasedStateMachine):
     @property
     def walk(self) -> Walk:
         # Hypothesis begins with an example of no steps, which should cost the target nothing.
-        self._walk = self._walk or self.open_walk(self._start, self._calm)
+        self._walk = self._walk or self.open_walk(*self._opening)
         return self._walk
 
-    @initialize(start=NUMBER, calm=st.integers(0, MOST_CALM))
-    def begin(self, start: int, calm: int) -> None:
-        self._start, self._calm = start, calm
-
-    @rule(choice=CHOICE)
-    def any_action(self, choice: Choice) -> None:
-        self.move(lambda walk: walk.act(choice))
+    @initialize(start=SMALL, calm=SMALL, due=SMALL)
+    def begin(self, start: int, calm: int, due: int) -> None:
+        self._opening = (start, calm, due)
 
 
 M = TypeVar("M", bound=Machine)
@@ -69,64 +84,42 @@ M = TypeVar("M", bound=Machine)
 
 def with_rules(base: type[M], model: Model[Any], verbs: Iterable[str], faults: Collection[str]) -> type[M]:
     """A machine with a rule for each verb and each fault. `clock` is a verb if the model has deadlines."""
-    rules = {f"do_{verb}": _verb_rule(verb, _strategies(model, verb)) for verb in (*verbs, *model.strategies)}
-    names = {
-        CRASH: "crash",
-        LOST_RESPONSE: "lose_response",
-        PAUSE: "hold",
-        IO_ERROR: "fail_io",
-        POWER_LOSS: "lose_power",
-    }
-    rules |= {name: _fault_rule(kind) for kind, name in names.items() if kind in faults}
-    if set(faults) & set(names) - {PAUSE}:
-        rules["retry"] = _engine_rule(RETRY)
+    strategies = {verb: _for_arguments(verb, given) for verb, given in model.strategies.items()}
+    rules = {"any_action": _acting("any_action", {})}
+    for verb in (*verbs, *strategies):
+        own = {verb: strategies[verb]} if verb in strategies else {}
+        rules[f"do_{verb}"] = _acting(f"do_{verb}", own, verb=verb)
+    for kind, name in FAULT_RULES.items():
+        if kind in faults:
+            rules[name] = _acting(name, strategies, fault=kind)
+    if set(faults) & (FAULT_RULES.keys() - {PAUSE}):
+        rules["retry"] = _engine_rule("retry", RETRY)
     if CRASH in faults:
-        rules["restart"] = _engine_rule(RESTART)
+        rules["restart"] = _engine_rule("restart", RESTART)
     if PAUSE in faults:
-        rules["go_on"] = _engine_rule(CONTINUE)
-    members = {}
-    for name, (function, arguments) in rules.items():
-        function.__name__ = function.__qualname__ = name
-        members[name] = rule(choice=CHOICE, **arguments)(function)
-    return type(base.__name__, (base,), members)
+        rules["go_on"] = _engine_rule("go_on", CONTINUE)
+    return type(base.__name__, (base,), rules)
 
 
-Rule = tuple[Callable[..., None], dict[str, Any]]
-"""A function, and what it draws besides its choice."""
+def _acting(
+    name: str, strategies: dict[str, st.SearchStrategy[Any]], verb: str = "", fault: str = ""
+) -> Callable[..., None]:
+    def act(self: Machine, choice: Choice, drawn: Drawn) -> None:
+        self.move(lambda walk: walk.act(choice, drawn, verb, fault))
+
+    act.__name__ = act.__qualname__ = name
+    return rule(choice=CHOICE, drawn=st.fixed_dictionaries(strategies))(act)
 
 
-def _verb_rule(verb: str, strategies: Mapping[str, st.SearchStrategy[Any]]) -> Rule:
-    def plain(self: Machine, choice: Choice) -> None:
-        self.move(lambda walk: walk.act(choice, verb))
-
-    def drawing(self: Machine, choice: Choice, values: dict[str, Any]) -> None:
-        # The values stay for later steps of this verb, so that faults meet them too.
-        self.move(lambda walk: walk.drawn.update({verb: values if choice.point % 4 else {}}))
-        plain(self, choice)
-
-    return (drawing, {"values": st.fixed_dictionaries(dict(strategies))}) if strategies else (plain, {})
-
-
-def _fault_rule(kind: str) -> Rule:
-    def inject(self: Machine, choice: Choice) -> None:
-        self.move(lambda walk: walk.act(choice, fault=kind))
-
-    return inject, {}
-
-
-def _engine_rule(action: Action) -> Rule:
+def _engine_rule(name: str, action: Action) -> Callable[..., None]:
     def take(self: Machine, choice: Choice) -> None:
         self.move(lambda walk: walk.engine_step(action, choice))
 
-    return take, {}
+    take.__name__ = take.__qualname__ = name
+    return rule(choice=CHOICE)(take)
 
 
-def _strategies(model: Model[Any], verb: str) -> Mapping[str, st.SearchStrategy[Any]]:
-    given = model.strategies.get(verb, {})
-    if not isinstance(given, Mapping) or not all(
-        isinstance(each, st.SearchStrategy) for each in given.values()
-    ):
-        raise HarnessError(
-            f'Model.strategies[{verb!r}] is not a strategy for each argument; write {{"name": st.text()}}'
-        )
-    return given
+def _for_arguments(verb: str, given: Mapping[str, Any]) -> st.SearchStrategy[Any]:
+    if not all(isinstance(each, st.SearchStrategy) for each in given.values()):
+        raise HarnessError(f"Model.strategies[{verb!r}] holds something that is no Hypothesis strategy")
+    return st.fixed_dictionaries(dict(given))

@@ -113,6 +113,9 @@ def _walks(job: Job, policy: Policy, verbs: tuple[str, ...]) -> list[list[Unit]]
         # There it has no point but the reply, which an unwatched walk reaches too.
         kinds = [kind for kind in kinds if kind != LOST_RESPONSE]
     count = math.ceil(total / 3) if kinds else 0
+    if kinds and job.model.strategies:
+        # Only a walk can bring a fault to a drawn value.
+        count, total = 2 * total, 3 * total
     if total and not policy.depths:
         count = max(count, len(kinds))
     watched, plain = [kinds[index % len(kinds)] for index in range(count)], [""] * (total - count)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from random import Random
+from typing import NamedTuple
 
 from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
 from hypothesis.errors import HypothesisException
@@ -15,38 +16,44 @@ from aftercrash.execute.bench import Bench
 from aftercrash.search.machine import Machine, with_rules
 from aftercrash.search.plan import Unit
 from aftercrash.search.policy import Policy
-from aftercrash.search.walk import Walk
+from aftercrash.search.walk import Aim, Kind, Walk
 from aftercrash.traces.trace import LOST_RESPONSE
 
-TRIES_FOR_A_FAULT = 4
+MOST_TRIES = 4
+MOST_CALM = 3
 
 
 class _Broken(BaseException):
     """Carries an error of the harness or the adapter past Hypothesis, which would take it for a failing test."""
 
 
-class SearchMachine(Machine):
-    """A failure ends its walk and is noted on the bench. Hypothesis never hears of it, and so never shrinks it."""
+class Errand(NamedTuple):
+    """What one run of the machine is for."""
 
     bench: Bench
     due: str
     hurried: bool
     """The fault that is due comes at the first step that writes."""
+    faulted: Counter[Kind]
     walks: list[Walk]
-    faulted: Counter[Hashable]
 
-    def open_walk(self, start: int, calm: int) -> Walk:
-        starts = self.bench.scenario.starts
-        walk = Walk(self.bench, starts[start % len(starts)], self.bench.job.faults, watched=bool(self.due))
-        walk.due = self.due
-        if not self.hurried:
-            walk.calm, walk.faulted = calm, self.faulted
-        self.walks.append(walk)
+
+class SearchMachine(Machine):
+    """A failure ends its walk and is noted on the bench. Hypothesis never hears of it, and so never shrinks it."""
+
+    errand: Errand
+
+    def open_walk(self, start: int, calm: int, due: int) -> Walk:
+        errand = self.errand
+        aim = Aim(start, bool(errand.due), 0 if errand.hurried else calm % (MOST_CALM + 1), errand.due)
+        errand.walks.append(walk := Walk(errand.bench, aim, None if errand.hurried else errand.faulted))
         return walk
 
     def move(self, how: Callable[[Walk], object]) -> None:
+        # Hypothesis starts again whenever an example draws too much.
+        spent = not self._walk and len(self.errand.walks) >= MOST_TRIES
         try:
-            if not self.bench.must_stop() and not self.walk.execution.failure:
+            if not (spent or self.errand.bench.must_stop()) and not self.walk.execution.failure:
                 how(self.walk)
         except Exception as error:
             self._walk = None
@@ -55,7 +62,7 @@ class SearchMachine(Machine):
     def teardown(self) -> None:
         try:
             if self._walk:
-                self.bench.end(self._walk.execution)
+                self.errand.bench.end(self._walk.execution)
         except Exception as error:
             raise _Broken from error
 
@@ -77,12 +84,12 @@ def run_walks(bench: Bench, unit: Unit) -> None:
     )
     kinds = faults if any(unit.walks) else [kind for kind in faults if kind == LOST_RESPONSE]
     machine = with_rules(SearchMachine, bench.model, unit.verbs, kinds)
-    machine.bench, machine.faulted = bench, Counter()
-    for machine.due in unit.walks:
-        for tried in range(TRIES_FOR_A_FAULT):
-            machine.hurried, machine.walks = tried > 0, []
+    faulted: Counter[Kind] = Counter()
+    for due in unit.walks:
+        for tried in range(MOST_TRIES):
+            machine.errand = errand = Errand(bench, due, tried > 0, faulted, [])
             _run(seed(random.getrandbits(32))(machine), one_walk)
-            if bench.must_stop() or any(not each.due or each.execution.failure for each in machine.walks):
+            if bench.must_stop() or any(not each.due or each.execution.failure for each in errand.walks):
                 break
 
 

@@ -192,14 +192,29 @@ class Counterexample(Strict):
 
     def is_own_failure(self, seen: Signature) -> bool:
         """Whether its own trace failed as recorded. The places of its faults differ from backend to backend."""
-        return not self.signatures() or (self.is_about(seen) and not self.unexplained(seen))
+        if not self.signatures() or self.describes(seen):
+            return True
+        met_its_faults = self.trace().fault_kinds() <= {each.kind for each in seen.fired()}
+        # A defect that comes back may do more damage than it did, and is still the same.
+        no_worse = self.status != "open" or not self.unexplained(seen)
+        return self.is_about(seen) and met_its_faults and no_worse
 
     def describes(self, seen: Signature) -> bool:
         """Whether a failure of any trace is the one that it records."""
-        alike = [each for each in self.signatures() if each.key() == seen.key()]
-        return any(self._same_faults(each, seen) for each in alike) and not self.unexplained(seen)
+        moves = [text for text in seen.faults if text.startswith(LEASE_EXPIRY)]
+        others = [text for text in seen.faults if text not in moves]
+        sides: list[set[str]] = []
+        for recorded in (each for each in self.signatures() if each.key() == seen.key()):
+            patterns = self._fault_patterns(recorded)
+            of_clock = {text for text in patterns if text.startswith(LEASE_EXPIRY)}
+            if _pair_off(patterns - of_clock, others):
+                sides.append(of_clock)
+        # A trace may move the clock more than once. Then each of its sides must be on record.
+        allowed = set().union(*sides)
+        same_moves = all(any(_fits(pattern, move) for pattern in allowed) for move in moves)
+        return (same_moves if moves else set() in sides) and not self.unexplained(seen)
 
-    def _same_faults(self, recorded: Signature, seen: Signature) -> bool:
+    def _fault_patterns(self, recorded: Signature) -> set[str]:
         patterns: set[str] = set()
         for text in recorded.faults:
             if text == LEASE_EXPIRY:
@@ -208,8 +223,7 @@ class Counterexample(Strict):
                 patterns |= {str(Fired.of_clock(action, {})) for action in actions}
             elif text.startswith((*FAULTS, RESTART.verb)):
                 patterns.add(text)
-        pairs = [(pattern, fault) for pattern in patterns for fault in seen.faults if _fits(pattern, fault)]
-        return {pair[0] for pair in pairs} == patterns and {pair[1] for pair in pairs} == set(seen.faults)
+        return patterns
 
     def text(self) -> str:
         """JSON with one line for each step."""
@@ -264,6 +278,12 @@ def recorded(folders: Iterable[Path]) -> dict[Path, Counterexample]:
 
 def slug(text: str) -> str:
     return re.sub(r"[^a-z0-9.]+", "-", text.lower()).strip("-.")[:60]
+
+
+def _pair_off(patterns: set[str], faults: list[str]) -> bool:
+    """Whether each pattern fits a fault, and each fault a pattern."""
+    pairs = [(pattern, fault) for pattern in patterns for fault in faults if _fits(pattern, fault)]
+    return {pair[0] for pair in pairs} == patterns and {pair[1] for pair in pairs} == set(faults)
 
 
 def _fits(pattern: str, text: str) -> bool:

@@ -123,3 +123,11 @@ def never_ends(request):
 def test_a_mistake_in_a_sequence_is_explained(steps, advice):
     with pytest.raises(HarnessError, match=advice):
         ends(Scripted(steps), (), ADD)
+
+
+def test_one_and_true_are_different_requests():
+    def echo(request):
+        yield lambda state: [Outcome(state, request["value"])]
+
+    replies = [in_steps(echo, 0, Action("echo", value=value))[0].reply for value in (True, 1)]
+    assert list(map(type, replies)) == [bool, int]

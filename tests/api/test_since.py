@@ -54,3 +54,11 @@ def test_the_model_of_an_older_release_passes_on_every_member():
     older = OlderRelease(Ownership(), ())
     members = {name for name in vars(Model) if not name.startswith("_")}
     assert members - {*vars(OlderRelease), *vars(older)} == set()
+
+
+def test_a_lambda_in_a_model_does_not_make_it_differ_by_release(till):
+    own_lambda = (
+        '    def __init__(self):\n        self.always = {"ok": lambda state: True}\n\n    def initial'
+    )
+    till.suite(DATED, ("    Books(),", "    lambda subject: Books(),"), ("    def initial", own_lambda))
+    assert broken(till, "1.9", GENEROUS) == set()

@@ -72,3 +72,8 @@ def test_the_points_of_a_freed_call_are_its_own(flaw, first, second, hold):
     rivals = [each.point for record in run.records for each in record.points if each.call == second]
     assert run.events[1].note == "blocked" and rivals == alone[:-1]
     assert {each.call for each in run.records[2].points} == {first, second}
+
+
+def test_a_rival_that_sleeps_by_itself_is_not_taken_for_blocked():
+    for earlier in ([], [HO]):
+        assert played("desk.no-lock+dawdles", *earlier, Step(HI, AT_RENAME), HO, CONTINUE).sighting

@@ -5,11 +5,12 @@ from types import SimpleNamespace
 from toys import job, search
 
 from aftercrash import Action
+from aftercrash.execute.play import play
 from aftercrash.findings import confirm
 from aftercrash.findings.records import Records
 from aftercrash.run.workers import Worker
 from aftercrash.traces.failure import Failure, Sighting
-from aftercrash.traces.trace import Fault, Step, Trace
+from aftercrash.traces.trace import Fault, Point, Step, Trace
 
 
 def test_a_failure_that_depends_on_chance_is_a_violation_with_its_count():
@@ -41,3 +42,23 @@ def test_a_fault_that_only_causes_a_repeat_is_replaced_by_the_repeat():
         (),
         ["add", "add"],
     )
+
+
+def test_an_exception_that_depends_on_chance_is_not_called_a_refusal():
+    [error] = search("desk.trips", "").errors
+    assert "depends on threads or chance" in error and "catch it" not in error
+
+
+def test_a_store_that_is_torn_under_a_hold_and_a_crash_is_one_finding():
+    [found] = search("desk.tears-notes", "crash pause").findings
+    assert [each.kind for each in found.signature().fired()] == ["crash"]
+
+
+def test_a_findings_file_covers_the_points_next_to_its_own():
+    with Worker() as worker:
+        bench = worker.bench_for(job("desk.impatient", "pause"))
+        hold = Step(Action("write", "a", note="hi"), Fault("pause", Point("write", "draft")))
+        bench.sandbox.namer.is_scratch = lambda path: False
+        seen = play(bench, Trace((), (hold, Step(Action("lend", "b"))))).sighting
+        [found] = confirm.confirm(bench, [seen], Records()).findings
+    assert ("pause in write, after write draft",) in [each.faults for each in found.counterexample.also]

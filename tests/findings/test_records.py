@@ -166,3 +166,29 @@ def test_a_finding_is_known_only_if_the_baseline_fails_its_trace(till, baseline,
     with Pool(1) as pool:
         list(progress([run], pool))
     assert run.result.verdict == verdict
+
+
+@pytest.mark.parametrize(("status", "code"), [("open", 1), ("fixed", 0)])
+def test_a_failure_before_a_records_fault_is_not_the_recorded_one(till, status, code):
+    till.copy(".", CAKE_IS_FREE)
+    crashed = step("sell") | {"fault": {"kind": "crash"}}
+    needs_crash = signature(faults=["crash in sell, after *"])
+    till.trace("counterexamples/late.json", CAKE, crashed, CAKE, status=status, failure=needs_crash)
+    if status == "fixed":
+        till.trace("counterexamples/cake.json", CAKE, status="open", failure=signature())
+    assert till("run", "--out", "out").code == code and outcomes(till)["late"] == "fails in another way"
+
+
+def test_an_open_record_that_passes_excuses_no_other_trace(till):
+    till.copy(".", ('return {"ok": False}', 'return {"ok": item == "tea"}'))
+    till.trace("counterexamples/cake.json", CAKE, status="open", failure=signature())
+    ran = till("run")
+    assert ran.code == 1 and "fixed here: cake" in ran.text and "that looks like cake" in ran.text
+
+
+def test_a_flaky_record_that_passes_by_luck_is_still_known():
+    record = search("desk.jitters", "", fail_fast=True).findings[0].counterexample
+    assert (
+        search("desk.jitters", "", known={"jitter": record.model_copy(update={"steps": ()})}).verdict
+        == "known"
+    )

@@ -43,7 +43,8 @@ def test_missing_coverage_is_inconclusive(flaw, options, gap):
 
 def test_a_failure_that_does_not_repeat_is_kept_and_is_no_pass():
     result = search("flaky", "")
-    assert (result.verdict, [each.reproduced for each in result.findings]) == ("inconclusive", [(0, 10)])
+    [found] = result.findings
+    assert (result.verdict, found.reproduced[0]) == ("inconclusive", 0) and found.reproduced[1] >= 10
 
 
 def test_a_failure_that_repeats_only_sometimes_is_a_violation_with_its_count():

@@ -8,6 +8,11 @@ from pathlib import Path
 
 import pytest
 from toys import DESK, aftercrash, project, search
+from toys.desk import DeskModel
+
+from aftercrash import Start
+from aftercrash.errors import HarnessError
+from aftercrash.oracle.space import vet
 
 HEAD = f"""
 import sys
@@ -51,6 +56,21 @@ class TestAFlawThatOnlyALiveWalkReaches:
         assert aftercrash(*command.split()[2:], cwd=tmp_path).returncode == 1
 
 
+def test_a_fault_meets_a_drawn_value():
+    [found] = search("desk.tears-pages", "crash", kinds=("random",)).findings
+    assert [(each.do, each.fault.kind) for each in found.counterexample.steps] == [("write", "crash")]
+
+
+@pytest.mark.parametrize(
+    "strategies", [{"wirte": {"note": None}}, {"write": {"noet": None}}, {"write": None}]
+)
+def test_a_mistyped_strategy_is_refused(strategies):
+    model = DeskModel()
+    model.strategies = strategies
+    with pytest.raises(HarnessError, match=r"Model\.strategies"):
+        vet(model, [Start()])
+
+
 def test_a_sound_target_passes_with_a_users_settings_rules_and_invariants(tmp_path):
     text = """
 seen = []
@@ -60,6 +80,11 @@ class Mine(machine("sound")):
     @rule(note=st.sampled_from(["mine", "ours"]))
     def write_my_own(self, note):
         seen.append(self.step(Action("write", "a", note=note)).request["note"])
+
+    @rule()
+    def wait(self):
+        self.step(Action("clock", seconds=40))
+        assert not self.state.left
 
     @invariant()
     def the_model_and_the_store_agree(self):

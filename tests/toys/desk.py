@@ -64,11 +64,17 @@ class Driver:
         (ctx.store / "desk.json").write_text('{"note": "", "pen": "", "until": 0}')
 
     def write(self, note):
+        if "dawdles" in self.flaws:
+            time.sleep(0.15)
+        if "trips" in self.flaws and random.SystemRandom().random() < 0.4:
+            raise KeyError(note)
         with self.locked():
             if "tears-notes" in self.flaws:
                 self.save(note="?")
             if "jitters" in self.flaws and self.load()["note"] and random.SystemRandom().random() < 0.5:
                 note = "?"
+            if "tears-pages" in self.flaws and len(note) > PAGE:
+                self.save(note=note[:PAGE])
             self.save(note=note[:PAGE] if "cuts-pages" in self.flaws else note)
 
     def lend(self):
@@ -136,6 +142,6 @@ def desk(*flaws):
     )
 
 
-FLAWS = """sound keeps-red cuts-pages off-by-one never-late real-clock impatient times-out no-lock jitters
-slow-reader+tears-notes tears-notes+tears-loans"""
+FLAWS = """sound keeps-red cuts-pages tears-pages off-by-one never-late real-clock impatient times-out no-lock
+no-lock+dawdles jitters trips tears-notes slow-reader+tears-notes tears-notes+tears-loans"""
 globals().update({name: desk(*name.split("+")) for name in FLAWS.split()})
