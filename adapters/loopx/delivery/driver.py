@@ -59,9 +59,9 @@ class Driver(surfaces_driver.Driver):
 
         chats = self._chats()
         asker = {"session": chats.load_session(SESSION), "turn": chats.turn_for_client(SESSION, QUESTION)}
-        self.ctx.memo["receipt"] = deliver(
-            self.root, self.registry, request=WORKER, source_store=chats, **asker
-        )
+        receipt = deliver(self.root, self.registry, request=WORKER, source_store=chats, **asker)
+        # The conversation keeps the first receipt, and refuses a response with a later one.
+        self.ctx.memo.setdefault("receipt", receipt)
         return {"ok": True}
 
     def pump(self, service: str) -> Reply:
