@@ -28,6 +28,8 @@ class Unit(NamedTuple):
     """For each walk of the Hypothesis machine, the fault that it must meet at a point, or ""."""
     verbs: tuple[str, ...] = ()
     """Those that get a rule of their own in the machine."""
+    starts: tuple[int, ...] = ()
+    """The numbers of those that a walk may begin from."""
 
 
 class Plan(NamedTuple):
@@ -56,7 +58,7 @@ def plan(job: Job, deadline: float = math.inf) -> Plan:
         [Unit(cases=part) for part in _parts(plain, PLAIN_CASES)],
     ]
     if policy.random:
-        kinds += _walks(job, policy, witnesses.verbs())
+        kinds += _walks(job, policy, Unit(verbs=witnesses.verbs(), starts=_starts_in_use(job, cases)))
     # Each kind of unit comes early, so that a search that is cut short has tried a little of everything.
     units = [
         unit._replace(seed=random.getrandbits(32)) for row in zip_longest(*kinds) for unit in row if unit
@@ -106,7 +108,16 @@ def _with_exhaustive(
     return sorted(cases.values(), key=lambda case: (not case.raced, case.depth)), undone
 
 
-def _walks(job: Job, policy: Policy, verbs: tuple[str, ...]) -> list[list[Unit]]:
+def _starts_in_use(job: Job, cases: list[Case]) -> tuple[int, ...]:
+    """A set-up that a profile has no other use for may be a very long one, kept for a larger profile."""
+    starts, planned = job.scenario.starts, {case.start.name for case in cases}
+    used = (
+        number for number, each in enumerate(starts) if each.name in planned or each.faulted or each.plain
+    )
+    return tuple(used) or (0,)
+
+
+def _walks(job: Job, policy: Policy, blank: Unit) -> list[list[Unit]]:
     """One walk in three meets a fault at a point. The rest run unwatched, which is quicker."""
     total, kinds = policy.effort.traces, [kind for kind in KINDS if kind in job.faults]
     if job.backend != "postgresql" and policy.depths and kinds != [LOST_RESPONSE]:
@@ -120,8 +131,8 @@ def _walks(job: Job, policy: Policy, verbs: tuple[str, ...]) -> list[list[Unit]]
         count = max(count, len(kinds))
     watched, plain = [kinds[index % len(kinds)] for index in range(count)], [""] * (total - count)
     return [
-        [Unit(walks=part, verbs=verbs) for part in _parts(watched, WATCHED_WALKS)],
-        [Unit(walks=part, verbs=verbs) for part in _parts(plain, PLAIN_WALKS)],
+        [blank._replace(walks=part) for part in _parts(watched, WATCHED_WALKS)],
+        [blank._replace(walks=part) for part in _parts(plain, PLAIN_WALKS)],
     ]
 
 

@@ -31,6 +31,7 @@ class Errand(NamedTuple):
     """What one run of the machine is for."""
 
     bench: Bench
+    starts: tuple[int, ...]
     due: str
     hurried: bool
     """The fault that is due comes at the first step that writes."""
@@ -45,6 +46,7 @@ class SearchMachine(Machine):
 
     def open_walk(self, start: int, calm: int, due: int) -> Walk:
         errand = self.errand
+        start = errand.starts[start % len(errand.starts)]
         aim = Aim(start, bool(errand.due), 0 if errand.hurried else calm % (MOST_CALM + 1), errand.due)
         errand.walks.append(walk := Walk(errand.bench, aim, None if errand.hurried else errand.faulted))
         return walk
@@ -87,7 +89,7 @@ def run_walks(bench: Bench, unit: Unit) -> None:
     faulted: Counter[Kind] = Counter()
     for due in unit.walks:
         for tried in range(MOST_TRIES):
-            machine.errand = errand = Errand(bench, due, tried > 0, faulted, [])
+            machine.errand = errand = Errand(bench, unit.starts, due, tried > 0, faulted, [])
             _run(seed(random.getrandbits(32))(machine), one_walk)
             if bench.must_stop() or any(not each.due or each.execution.failure for each in errand.walks):
                 break
