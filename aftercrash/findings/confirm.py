@@ -15,9 +15,7 @@ from aftercrash.execute.play import play, replay
 from aftercrash.findings.causes import culprits
 from aftercrash.findings.finding import Finding, describe
 from aftercrash.findings.records import Records
-from aftercrash.findings.reduce import (
-    other_sides,
-)
+from aftercrash.findings.reduce import other_sides
 from aftercrash.findings.reducer import Reducer
 from aftercrash.traces.counterexample import Signature
 from aftercrash.traces.failure import HANGS, Sighting

@@ -168,7 +168,7 @@ def _lacking(name: str, results: Sequence[Result]) -> list[str]:
 
 def _findings(result: Result, claim: str | None = None) -> Iterator[str]:
     """Its confirmed findings: all, or those under one claim, or with "" those under none."""
-    for each in result.findings:
+    for each in (part for finding in result.findings for part in (finding, *finding.symptoms)):
         if each.reproduced[0] and claim in (None, _claim_broken(result, each)):
             known = " (known)" if each.known else ""
             yield f"{text.subject(result)}: {each.property}{known}"

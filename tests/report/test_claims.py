@@ -110,3 +110,11 @@ def test_a_mistyped_claim_is_refused(till, fields, advice):
     till.suite(*declaring(fields))
     ran = till("run")
     assert ran.code == 2 and advice in ran.text
+
+
+def test_a_symptom_refutes_the_claim_of_its_own_rule(till):
+    till("run", "--target", till.copy("a", GENEROUS), "--out", "out")
+    report = Report.model_validate(till.report())
+    [found] = report.results[0].findings
+    report.results[0].findings = [found.model_copy(update={"property": WHOLE, "symptoms": [found]})]
+    assert [each.status for each in qualification.claims(report)] == ["refuted"]
