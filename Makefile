@@ -9,12 +9,12 @@ run: $(READY)
 	$(BIN)/aftercrash run $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 floors: $(READY)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
 	$(BIN)/uv pip install --python $(FLOORS) --resolution lowest-direct --editable .
-	$(FLOORS)/bin/pytest -n 2 $(ARGS)
+	$(FLOORS)/bin/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

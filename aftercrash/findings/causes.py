@@ -8,18 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from aftercrash.api.contract import Outcome
 from aftercrash.findings.finding import Finding
-from aftercrash.traces import failure
 from aftercrash.traces.counterexample import Signature
-from aftercrash.traces.failure import Fired
+from aftercrash.traces.failure import GENERAL, Fired
 from aftercrash.traces.trace import LEASE_EXPIRY, PAUSE
-
-GENERAL = {
-    each.name
-    for each in (failure.WHOLE, failure.KEPT, failure.SERIAL, failure.IDLE, failure.READABLE, failure.ANSWERS)
-} | {Outcome(None).rule.name}
-"""The rules that any defect may break."""
 
 
 def culprits(signature: Signature) -> set[Fired]:

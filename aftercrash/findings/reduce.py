@@ -42,7 +42,7 @@ def rewritten(sighting: Sighting, attempt: Attempt, forms: Callable[[Trace], Ite
     """Take one of a trace's simpler forms after another, for as long as one fails in the same way."""
     for trace in forms(sighting.trace):
         result = attempt(trace)
-        if result and result.failure.key() == sighting.failure.key() and result.trace != sighting.trace:
+        if result and result.trace != sighting.trace and result.failure.accounts_for(sighting.failure):
             return rewritten(result, attempt, forms)
     return sighting
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from aftercrash.api.contract import Action, Rule
+from aftercrash.api.contract import ANY_RULE, Action, Rule
 from aftercrash.api.patterns import Difference
 from aftercrash.traces.trace import LEASE_EXPIRY, Fault, Trace
 
@@ -18,6 +18,8 @@ IDLE = Rule("the store changes only as the contract says")
 READABLE = Rule("the store stays readable")
 ANSWERS = Rule("every call gets an answer")
 RECOVERS = Rule("recovery comes to an end")
+GENERAL = {each.name for each in (WHOLE, KEPT, SERIAL, IDLE, READABLE, ANSWERS, ANY_RULE)}
+"""The rules that any defect may break."""
 
 WIDTH = 400
 ALTERNATIVES = 2
@@ -41,6 +43,11 @@ class Failure(NamedTuple):
 
     def key(self) -> Key:
         return self.property, self.action, self.wrong
+
+    def accounts_for(self, other: Failure) -> bool:
+        """Whether it is the same failure. Under a fault, a general rule takes the blame for the step's own."""
+        same_outcome = (self.action, self.wrong) == (other.action, other.wrong)
+        return same_outcome and (self.property == other.property or other.property in GENERAL)
 
 
 class Violated(Exception):

@@ -62,3 +62,12 @@ def test_a_findings_file_covers_the_points_next_to_its_own():
         seen = play(bench, Trace((), (hold, Step(Action("lend", "b"))))).sighting
         [found] = confirm.confirm(bench, [seen], Records()).findings
     assert ("pause in write, after write draft",) in [each.faults for each in found.counterexample.also]
+
+
+def test_a_crash_after_a_step_that_is_wrong_anyway_is_no_second_finding():
+    with Worker() as worker:
+        long_note = Action("write", "a", note="x" * 5000)
+        bench = worker.bench_for(job("desk.cuts-pages"))
+        seen = play(bench, Trace((), (Step(long_note, Fault("crash")),))).sighting
+        [found] = confirm.confirm(bench, [seen], Records()).findings
+    assert seen.failure.property != found.property == "a note is kept whole" and not found.signature().faults

@@ -16,7 +16,7 @@ from aftercrash.oracle.space import vet
 
 HEAD = f"""
 import sys
-from hypothesis import seed, settings, strategies as st
+from hypothesis import Phase, settings, strategies as st
 from hypothesis.stateful import invariant, rule, run_state_machine_as_test
 from aftercrash import Action
 
@@ -118,7 +118,9 @@ TestMine = Mine.TestCase
 def test_it_also_runs_through_hypothesis_own_function(tmp_path):
     text = """
 def test_plain():
-    run_state_machine_as_test(machine("keeps-red"), settings=settings(stateful_step_count=3, deadline=None))
+    phases = [Phase.generate, Phase.shrink]
+    short = settings(stateful_step_count=3, deadline=None, phases=phases)
+    run_state_machine_as_test(machine("keeps-red"), settings=short)
 """
     ran = run_pytest(tmp_path, text)
     assert "AssertionError: VIOLATION" in ran.stdout and "Flaky" not in ran.stdout, ran.stdout
