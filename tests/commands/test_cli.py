@@ -104,13 +104,23 @@ def daemon_folder(pid):
     return None
 
 
+def start(words, folder):
+    def hear_interrupts():
+        # A suite that a shell starts in the background ignores Ctrl-C, and its children would inherit that.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    return subprocess.Popen(
+        [*COMMAND, *words], cwd=folder, stdout=subprocess.DEVNULL, preexec_fn=hear_interrupts
+    )
+
+
 @pytest.mark.parametrize(
     ("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 1), (signal.SIGKILL, 2)]
 )
 def test_nothing_outlives_the_harness(tmp_path, number, workers):
     words = ["run", "toy.daemon", "--profile", "deep", "-j", str(workers)]
     bystander = subprocess.Popen(["sleep", "600"])
-    with subprocess.Popen([*COMMAND, *words], cwd=project(tmp_path), stdout=subprocess.DEVNULL) as harness:
+    with start(words, project(tmp_path)) as harness:
         folder = until(lambda: daemon_folder(harness.pid))
         family = descendants(harness.pid)
         harness.send_signal(number)
@@ -123,7 +133,7 @@ def test_nothing_outlives_the_harness(tmp_path, number, workers):
 @pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 1), (signal.SIGKILL, 2)])
 def test_a_failure_is_saved_before_its_unit_of_work_ends(tmp_path, number, workers):
     words = ["run", "toy.fails-then-stalls", "--search", "exhaustive", "-j", str(workers)]
-    with subprocess.Popen([*COMMAND, *words], cwd=project(tmp_path), stdout=subprocess.DEVNULL) as harness:
+    with start(words, project(tmp_path)) as harness:
         try:
             saved = until(lambda: next(tmp_path.glob("out/counterexamples/*.json"), None))
         finally:
