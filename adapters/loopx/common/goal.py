@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 GOAL = "g"
 TENANT = "aftercrash"
+INBOX = "runtime/.local/manager-context"
+"""Where requests, results and delegations are kept. They are files on every backend."""
 
 
 def seed(ctx: Context, agents: Sequence[str] = ("a", "b"), mode: str = "hard_lease", **entry: Any) -> None:

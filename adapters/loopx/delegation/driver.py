@@ -16,7 +16,7 @@ from ..surfaces.children import Child, held_back
 from ..turn import script as turn_script
 from ..turn.records import lines
 from . import review as delegation_review
-from .records import member, number_of, operation, output, status
+from .records import executions, member, number_of, operation, output, status
 
 if TYPE_CHECKING:
     from aftercrash import Context
@@ -190,8 +190,10 @@ class Driver(surfaces_driver.Driver):
 
     def _bind(self, op: int, task: int, host: str) -> None:
         config, file = json.loads(self.config.read_bytes()), output(self.ctx.store, task)
-        if any(binding["id"] == operation(op) for binding in config["bindings"]):
+        # A start that died before it recorded the operation may have left a binding to another host.
+        if operation(op) in executions(self.ctx.store):
             return
+        others = [binding for binding in config["bindings"] if binding["id"] != operation(op)]
         if host == "hangs":
             log, pid = (str(self.ctx.world / name) for name in (turn_script.LOG, HOST_PID))
             command = ["sh", "-c", _HANGS, "host", log, operation(op), pid]
@@ -207,7 +209,7 @@ class Driver(surfaces_driver.Driver):
             "timeout_seconds": 300,
             "output_refs": [file.name],
         }
-        _put(self.config, json.dumps(config | {"bindings": [*config["bindings"], binding]}))
+        _put(self.config, json.dumps(config | {"bindings": [*others, binding]}))
 
     def _supply(self, task: int, source: int) -> dict[str, Any]:
         """Copy a source's output, as it was accepted, into a task's workspace."""

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections import Counter
 from typing import Any
 
 from aftercrash import Store
 from aftercrash.adapters.loopx.common.authority import read_authority
-from aftercrash.adapters.loopx.delegation.records import number_of, output, status
-from aftercrash.adapters.loopx.surfaces.setup import INBOX
+from aftercrash.adapters.loopx.delegation.records import executions, number_of, output, status
 from aftercrash.adapters.loopx.turn import reader as turn_reader
 from aftercrash.adapters.loopx.turn import script as turn_script
 from aftercrash.adapters.loopx.turn.records import lines, reviews
@@ -21,20 +19,17 @@ def read(store: Store) -> dict[str, Any]:
     todos = sorted(read_authority(store).head["todos"], key=lambda todo: number_of(todo["text"]))
     log, effects = Counter(lines(store.world / turn_script.LOG)), Counter(turn_reader.effects(store.path))
     operations = {}
-    for file in (store.path / INBOX).glob("executions/*/*.json"):
-        if file.suffixes == [".json"]:
-            record = json.loads(file.read_bytes())
-            name = record["identity"]["operation_id"]
-            operations[number_of(name)] = {
-                "status": status(record),
-                "host runs": log[f"host {name}"],
-                "writebacks": effects[("writeback", record.get("turn_instance_id"))],
-                "spends": effects.pop(("spend", record.get("turn_instance_id")), 0),
-                "stop": file.with_suffix(".stop.json").exists(),
-                "adopted into": [
-                    number_of(each["consumer_operation_id"]) for each in record.get("adoptions", ())
-                ],
-            }
+    for name, (file, record) in executions(store.path).items():
+        operations[number_of(name)] = {
+            "status": status(record),
+            "host runs": log[f"host {name}"],
+            "writebacks": effects[("writeback", record.get("turn_instance_id"))],
+            "spends": effects.pop(("spend", record.get("turn_instance_id")), 0),
+            "stop": file.with_suffix(".stop.json").exists(),
+            "adopted into": [
+                number_of(each["consumer_operation_id"]) for each in record.get("adoptions", ())
+            ],
+        }
     strays = sum(count for (kind, _), count in effects.items() if kind == "spend")
     return {
         "tasks": [_task(store, todo) for todo in todos],

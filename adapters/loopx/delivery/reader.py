@@ -8,8 +8,9 @@ from typing import Any
 
 from aftercrash import Store
 from aftercrash.adapters.loopx.common.authority import read_authority
+from aftercrash.adapters.loopx.common.goal import INBOX
 from aftercrash.adapters.loopx.delivery.service import ADDRESS, NEWER_SESSION, SESSION, sends, words
-from aftercrash.adapters.loopx.surfaces.setup import INBOX, turns
+from aftercrash.adapters.loopx.surfaces.setup import turns
 from aftercrash.adapters.loopx.turn.records import lines
 
 

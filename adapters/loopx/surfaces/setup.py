@@ -14,9 +14,6 @@ from aftercrash.adapters.loopx.turn import reader as turn_reader
 from aftercrash.adapters.loopx.turn import records as turn_records
 from aftercrash.adapters.loopx.turn import script as turn_script
 
-INBOX = "runtime/.local/manager-context"
-"""Where requests, results and delegations are kept. They are files on every backend."""
-
 SUPPLIES = (
     *loopx.SEEDED_GOAL,
     "LoopX's Python children as forks of a warm process, in place of fresh interpreters",

@@ -54,6 +54,11 @@ def _settled_or_not(op: Operation) -> list[Operation]:
     return [op, op._replace(writebacks=1), op._replace(writebacks=1, spends=1)]
 
 
+def _brief(request: Action) -> tuple[Any, ...]:
+    """What the requester sends. The other arguments of a start only script the member."""
+    return request.get("task"), request.get("uses", ()), request.get("purpose")
+
+
 def _gate(state: State, op: Operation) -> str | None:
     if op.status == "stopped":
         return "the coordinator's decision on stopped work"
@@ -193,8 +198,11 @@ class Delegations(Shown[State]):
         number, uses = request["op"], request.get("uses", ())
         if number <= len(state.operations):
             op = state.operation(number)
-            same = op.request.args == request.args
-            return _answer(state, op, R.SAME) if same else [Outcome(state, REFUSED, R.CONFLICT)]
+            if _brief(op.request) != _brief(request):
+                return [Outcome(state, REFUSED, R.CONFLICT)]
+            if op.status == "active" and request.get("adopts", True) and not op.request.get("adopts", True):
+                op = op._replace(request=op.request.but(adopts=True))
+            return _answer(state, op, R.SAME)
         if rule := state.unusable(uses):
             return [Outcome(state, REFUSED, rule)]
         op = Operation(number, request.but("start"), request.get("task", number), uses)

@@ -223,3 +223,11 @@ def test_a_worker_that_gave_up_must_not_have_stored_an_acceptance():
     reply = {"ok": True, "status": "rejected"}
     assert oracle.end_early(1, lambda state: model.fails_closed(state, start, reply))
     assert {state.operation(1).status for state in oracle.states()} == {"rejected"}
+
+
+def test_another_script_for_the_member_is_not_another_brief():
+    start = Action("start", op=1)
+    assert play(DELEGATION, "two tasks", start, start.but(host="wrong")).rule == delegation_rules.SAME
+    assert (
+        play(DELEGATION, "two tasks", start, start.but(purpose="another")).rule == delegation_rules.CONFLICT
+    )
