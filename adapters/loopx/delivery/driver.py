@@ -86,7 +86,7 @@ class Driver(surfaces_driver.Driver):
         """The conversation gets its receipt, and the worker takes the request on."""
         chats = self._chats()
         turn = chats.turn_for_client(SESSION, QUESTION)["turn_id"]
-        response = {"message": "Passed on.", "context_handoff_receipt": self.ctx.memo["receipt"]}
+        response = {"message": "Passed on.", "context_handoff_receipt": self._receipt()}
         chats.update_turn(SESSION, turn, status="completing", response=response)
         chats.finalize_managed_turn_completion(SESSION, turn)
         linked = done(self._inbox("link", related_todo_id=self.ctx.memo["sum"]))
@@ -124,8 +124,14 @@ class Driver(surfaces_driver.Driver):
         returned = [message for message in messages if message.get("origin") == "manager_followup"]
         return [[words(each["text"]), each.get("return_delivery", {}).get("status")] for each in returned]
 
+    def _receipt(self) -> Any:
+        """An App that died before it got its receipt asks again, which makes no second request."""
+        if "receipt" not in self.ctx.memo:
+            self.ask()
+        return self.ctx.memo["receipt"]
+
     def _inbox(self, verb: str, **options: Any) -> dict[str, Any]:
-        request = self.ctx.memo["receipt"]["request_id"]
+        request = self._receipt()["request_id"]
         return self.command("manager-inbox", verb, agent_id="a", request_id=request, **options)
 
     def _chats(self) -> Any:
