@@ -34,6 +34,7 @@ CONFLICT = Rule("a changed retry of a poll is refused", _RECEIPT)
 NO_LEASE = Rule("under hard_lease, a new observation needs a live lease", _RECEIPT)
 RUN = Rule("a monitor's successor gets one Turn", _TODOS, claim="recovery progress")
 OVERTAKEN = Rule("a heartbeat that is retried past a deadline may keep its answer", _RECEIPT, left_open=True)
+WAITS = Rule("a retried heartbeat may wait for another that owes its poll", _RECEIPT, left_open=True)
 SEE_QUIET, SEE_DUE = shown("that a monitor is quiet"), shown("that a monitor is due")
 SEE_WORK = shown("a monitor's successor")
 
@@ -174,8 +175,13 @@ class Monitors(Shown[State]):
         fresh = Outcome(
             state.put(number, Beat(selected)), {"run": MONITOR if selected else None}, state.schedule
         )
-        if number > len(state.beats) or state.beats[number - 1].selected == selected:
+        if number > len(state.beats):
             return [fresh]
+        if state.beats[number - 1].selected == selected:
+            # Only a late retry makes two heartbeats owe a poll at once, and no document says which goes first.
+            owing = [n for n, beat in enumerate(state.beats, 1) if beat.selected and not beat.settled]
+            waits = [Outcome(state, {"run": None}, WAITS)] if set(owing) - {number} else []
+            return [fresh, *waits]
         return [fresh._replace(rule=OVERTAKEN), Outcome(state, {"run": None if selected else ANY}, OVERTAKEN)]
 
     def _poll(self, state: State, request: Action) -> Outcomes:

@@ -231,3 +231,10 @@ def test_another_script_for_the_member_is_not_another_brief():
     assert (
         play(DELEGATION, "two tasks", start, start.but(purpose="another")).rule == delegation_rules.CONFLICT
     )
+
+
+@pytest.mark.parametrize(("earlier", "answers"), [(False, ["monitor"]), (True, ["monitor", None])])
+def test_a_retried_heartbeat_waits_only_for_another_that_owes_its_poll(earlier, answers):
+    state = monitor.State(due=0, beats=(monitor.Beat(selected=earlier), monitor.Beat(selected=True)))
+    outcomes = monitor.Monitors().step(state, Action("beat", beat=2))
+    assert [outcome.reply["run"] for outcome in outcomes] == answers
