@@ -24,6 +24,8 @@ REPEATS = 3
 TRIES_IF_FLAKY = 10
 MOST_TRIES, SECONDS_FOR_A_RARE_FAILURE = 100, 5
 """A failure that has not come again is tried this often, if that is quick."""
+TRIES_FOR_LUCK = 20
+"""A failure that comes half of the time repeats three times running in one run of eight."""
 MOST_FORMS = 3
 """How many forms of a flaky failure are tried."""
 MOST_UNREPEATED = 2
@@ -143,13 +145,25 @@ class _Confirmation:
             self._shown.add(known_as)
             self._outcome.known.append((known_as, sighting))
 
+    def _passed_by_luck(self, name: str, sighting: Sighting) -> bool:
+        """Whether a record's trace fails after all, or the failure that looks like it comes only at times."""
+        bench, record = self._bench, self._records.by_name[name]
+        for _ in range(TRIES_FOR_LUCK):
+            if bench.past_deadline() or sighting.failure.wrong == HANGS:
+                break
+            again = replay(bench, record.trace()).sighting
+            if again and record.is_own_failure(Signature.of(again)):
+                return True
+            if not _again(bench, sighting, empty=True):
+                return True
+        return False
+
     def _add_repeated(self, forms: list[Sighting], first: Sighting, healed: str) -> None:
         """`healed` names a record that describes the failure, but whose own trace has just passed."""
         bench, reducer, best = self._bench, self._reducer, forms[-1]
         finding = repeated(bench, forms, first.length(), not reducer.cut_short)
         failed, tried = finding.reproduced
-        if healed and failed < tried:
-            # Then the record passed by luck.
+        if healed and (failed < tried or self._passed_by_luck(healed, best)):
             self._add(finding, best, healed)
             return
         if 0 < failed < tried:
