@@ -27,6 +27,7 @@ from aftercrash.model.loopx.settlement.state import (
 
 RIVALS = {"run_the_next_turn": SECOND_TURN, "run_another_agent": "turn 3"}
 """Each has a verb of its own, so that every search tries it against a held Turn."""
+IN_FLIGHT = {"ok": False, "status": "in flight", "ran_host": False}
 
 
 def _resumes(result: str) -> Any:
@@ -109,11 +110,11 @@ class Settlement(Model[State]):
         if request.verb in boundary.VERBS:
             cases = boundary.cases(request)
             return [Outcome(state, cases.decisions, cases.rule)]
-        turn = state.turn(request["turn"])
         if request.verb == "inspect":
-            return [Outcome(state, *self._inspect(turn))]
-        refused = {"ok": False} if turn.status == "in_progress" else {}
-        return [Outcome(state, {**refused, "ran_host": False}, rules.IDENTITY)]
+            return [Outcome(state, *self._inspect(state.turn(request["turn"])))]
+        if rules.LANE.holds_for(self.release):
+            return in_steps(_intrude, state, request)
+        return _turn_away(request, state)
 
     def _run(self, request: Action) -> Steps:
         start, refuses = yield partial(self._take_lane, request)
@@ -122,14 +123,12 @@ class Settlement(Model[State]):
 
     def _take_lane(self, request: Action, state: State) -> list[Outcome[State] | Continue[State]]:
         name = request["turn"]
-        if rules.LANE.holds_for(self.release) and any(
-            AGENTS[other] == AGENTS[name] for other, _ in state.running
-        ):
-            return [Outcome(state, {"ok": False, "status": "in flight", "ran_host": False}, rules.LANE)]
-        if any(other == name for other, _ in state.running):
+        if rules.LANE.holds_for(self.release):
+            if state.is_lane_taken(request):
+                return [Outcome(state, IN_FLIGHT, rules.LANE)]
+        elif any(each.turn == name for each in state.running):
             return []
-        turn = state.turn(name)
-        state = state._replace(running=state.running | {(name, request.actor)})
+        turn, state = state.turn(name), state.entered(request)
         last_attempt = turn.budget and turn.attempts >= turn.budget
         may_refuse = not turn.result and (turn.lasting or last_attempt) and not turn.spent_budget()
         ways = (False, True) if may_refuse else (False,)
@@ -169,7 +168,7 @@ class Settlement(Model[State]):
 
     def crashed(self, state: State, actor: str | None) -> State:
         return state._replace(
-            running=frozenset(each for each in state.running if actor not in (None, each[1]))
+            running=frozenset(each for each in state.running if actor not in (None, each.actor))
         )
 
     def abandoned(self, state: State, step: Action) -> Iterable[State]:
@@ -181,6 +180,23 @@ class Settlement(Model[State]):
                 run = Action("run", turn=name)
                 return run.but(retry=True) if turn.status == "failed" else run
         return None
+
+
+def _intrude(request: Action) -> Steps:
+    """The lane comes before the journal, and only the journal shows that the identity is wrong."""
+    yield partial(_enter, request)
+    yield partial(_turn_away, request)
+
+
+def _enter(request: Action, state: State) -> list[Outcome[State] | Continue[State]]:
+    if state.is_lane_taken(request):
+        return [Outcome(state, IN_FLIGHT, rules.LANE)]
+    return [Continue(state.entered(request), None, rules.LANE_TAKEN)]
+
+
+def _turn_away(request: Action, state: State) -> list[Outcome[State]]:
+    refused = {"ok": False} if state.turn(request["turn"]).status == "in_progress" else {}
+    return [Outcome(state.released(request), {**refused, "ran_host": False}, rules.IDENTITY)]
 
 
 @lru_cache(4096)

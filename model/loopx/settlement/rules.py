@@ -19,7 +19,7 @@ REPLAYS = Rule("a finished Turn replays with no effect", TURN)
 
 # Who may run it.
 LANE_TAKEN = Rule("a Turn may run when its lane is free", TURN, claim="recovery progress")
-LANE = Rule("one Turn at a time runs for a goal and agent", TURN, since="1.1.0")
+LANE = Rule("one Turn at a time runs for a goal and agent", TURN, since="1.1.0", needs_overlap=True)
 NEXT_TURN = Rule("an agent's next Turn settles apart from the one before it", TURN)
 IDENTITY = Rule("another identity commits nothing under a Turn's key", RECOVERY_RFC, since="0.5.4")
 RETRY_GATE = Rule("a failed Turn goes on only when a retry is asked for", TURN)

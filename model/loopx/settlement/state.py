@@ -10,6 +10,8 @@ from aftercrash.model.loopx.settlement import rules
 from aftercrash.model.loopx.settlement.rules import EFFECTS
 
 AGENTS = {"turn 1": "a", "turn 2": "a", "turn 3": "b"}
+STRANGER = "c"
+"""An agent that has no Turn of its own."""
 SECOND_TURN = "turn 2"
 """The only one that follows another Turn of its agent."""
 MATERIAL = {
@@ -76,10 +78,22 @@ class Turn(NamedTuple):
         return self.budget is not None and self.host_runs >= self.budget
 
 
+class Executor(NamedTuple):
+    """A call that executes under a Turn's key. It is in the lane of the agent that its plan names."""
+
+    agent: str
+    turn: str
+    actor: str
+
+    @classmethod
+    def of(cls, call: Action) -> Executor:
+        agent = STRANGER if call.get("other") == "agent" else AGENTS[call["turn"]]
+        return cls(agent, call["turn"], call.actor)
+
+
 class State(NamedTuple):
     turns: tuple[Turn, ...] = (Turn(),) * len(AGENTS)
-    running: frozenset[tuple[str, str]] = frozenset()
-    """Each Turn that is executing, with its actor."""
+    running: frozenset[Executor] = frozenset()
 
     def turn(self, name: str) -> Turn:
         return self.turns[int(name[-1]) - 1]
@@ -88,8 +102,14 @@ class State(NamedTuple):
         turns = tuple(turn if each == name else old for each, old in zip(AGENTS, self.turns, strict=True))
         return State(turns, self.running)
 
+    def is_lane_taken(self, call: Action) -> bool:
+        return any(each.agent == Executor.of(call).agent for each in self.running)
+
+    def entered(self, call: Action) -> State:
+        return State(self.turns, self.running | {Executor.of(call)})
+
     def released(self, call: Action) -> State:
-        return State(self.turns, self.running - {(call["turn"], call.actor)})
+        return State(self.turns, self.running - {Executor.of(call)})
 
 
 def troubles(turn: Turn) -> Iterator[dict[str, str]]:

@@ -16,6 +16,7 @@ from aftercrash.traces.failure import Violated
 MODEL = Settlement()
 RUN = Action("run", turn="turn 1")
 RETRY = RUN.but(retry=True)
+INTRUDE = Action("intrude", "b", turn="turn 1")
 
 
 def play(*requests, state=None):
@@ -23,6 +24,10 @@ def play(*requests, state=None):
         *_, last = usual_steps(MODEL, state or State(), request)
         state = last.state
     return last
+
+
+def is_refused_the_lane(state, request):
+    return [each.rule for each in MODEL.step(state, request)] == [rules.LANE]
 
 
 def stored(outcome, *keys):
@@ -76,10 +81,37 @@ def test_the_budget_counts_host_runs_however_they_end():
 def test_a_lane_is_one_agent_and_a_crash_frees_it():
     running = next(usual_steps(MODEL, State(), RUN)).state
     second, other_agent = Action("run", "b", turn="turn 2"), Action("run", "b", turn="turn 3")
-    assert play(second, state=running).rule is rules.LANE
+    assert is_refused_the_lane(running, second)
     assert play(other_agent, state=running).reply["ok"]
     assert play(second, state=MODEL.crashed(running, "a")).reply["ok"]
-    assert play(second, state=MODEL.crashed(running, "b")).rule is rules.LANE
+    assert is_refused_the_lane(MODEL.crashed(running, "b"), second)
+
+
+@pytest.mark.parametrize(("other", "same_lane"), [("Todo", True), ("agent", False)])
+def test_an_intruder_is_in_the_lane_of_the_agent_that_its_plan_names(other, same_lane):
+    state, intrude = play(RUN.but(writeback="times out")).state, INTRUDE.but(other=other)
+    inside, end = usual_steps(MODEL, state, intrude)
+    running = next(usual_steps(MODEL, state, RUN)).state
+    assert is_refused_the_lane(running, intrude) == same_lane
+    assert is_refused_the_lane(inside.state, RUN) == same_lane
+    assert is_refused_the_lane(inside.state, Action("run", "b", turn="turn 2")) == same_lane
+    assert is_refused_the_lane(inside.state, intrude)
+    assert not is_refused_the_lane(inside.state, Action("run", "b", turn="turn 3"))
+
+    assert (end.rule, end.reply["ok"], end.state) == (rules.IDENTITY, False, state)
+    assert MODEL.crashed(inside.state, "b") == state
+    assert MODEL.abandoned(inside.state, inside.then) == [state]
+
+
+def test_a_wrong_refusal_after_a_race_breaks_the_rule_that_it_would_break_alone():
+    first = RUN.but(observer="fails", scheduler="pending")
+    oracle = Oracle(MODEL)
+    oracle.invoke(1, RUN.but(observer="fails"))
+    oracle.invoke(2, first)
+    oracle.respond(2, "run", play(first).reply)
+    with pytest.raises(Violated) as violated:
+        oracle.respond(1, "run", {"ok": False, "status": "raised", "ran_host": False})
+    assert violated.value.failure.property == rules.PROJECTION_RESUMES.name
 
 
 def test_an_old_release_is_not_held_to_later_promises():
@@ -87,6 +119,7 @@ def test_an_old_release_is_not_held_to_later_promises():
     running = next(usual_steps(old, State(), RUN)).state
     assert rules.LANE not in old.rules
     assert not old.step(running, RUN.but(None, "b"))
+    assert [each.rule for each in old.step(running, INTRUDE.but(other="Todo"))] == [rules.IDENTITY]
     assert old.bind(State(), RUN.but(host="iteration failed")) is None
     assert old.bind(State(), RUN.but(host="foreign"))
 

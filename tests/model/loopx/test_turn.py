@@ -17,6 +17,7 @@ from aftercrash.model.loopx.settlement.model import Settlement
 from aftercrash.model.loopx.turn import rules as R
 from aftercrash.model.loopx.turn.model import SCRIPTS, Turns
 from aftercrash.oracle.oracle import Oracle
+from aftercrash.oracle.space import atomic_steps
 from aftercrash.traces.failure import Violated
 
 MODEL, FENCE = Turns(Ownership()), fence.Fence(Settlement())
@@ -135,7 +136,12 @@ def test_an_old_pass_accepts_nothing_new_but_undoes_nothing(change, resume, rule
 
 def test_a_lane_is_one_agents_and_ends_with_its_call():
     running = held([*CLAIMED, TODO.but(todo="todo 2", claim="b")], PROGRESS, "host")
-    assert play(PROGRESS, state=running.state).rule is S.LANE
+    [refused] = [
+        outcome
+        for _, _, outcome, _ in atomic_steps(MODEL, running.state, MODEL.bind(running.state, PROGRESS))
+        if outcome.rule is S.LANE
+    ]
+    assert refused.reply["error"] == "turn_lane_in_flight"
     assert play(PROGRESS.but(None, "b"), state=running.state).reply["ok"]
     dead = MODEL.crashed(running.state, "a")
     resumed = next(each for each in usual_steps(MODEL, dead, RESUME) if each.then.before == "host")
