@@ -5,7 +5,7 @@ from aftercrash.api.claims import Claim, Milestone
 from aftercrash.api.context import Context
 from aftercrash.api.contract import Action, Eventually, Model, Outcome, Rule, Transition
 from aftercrash.api.patterns import ANY, OneOf
-from aftercrash.api.scenario import Effort, JudgedAfter, Mutant, Start, Subject
+from aftercrash.api.scenario import JudgedAfter, Mutant, Start, Subject
 from aftercrash.api.sequence import Continue, in_steps
 from aftercrash.api.store import Store
 from aftercrash.scenario import Scenario
@@ -17,7 +17,6 @@ __all__ = [
     "Claim",
     "Context",
     "Continue",
-    "Effort",
     "Eventually",
     "JudgedAfter",
     "Milestone",

@@ -12,8 +12,9 @@ from aftercrash import targets
 from aftercrash.execute.counts import Counts
 from aftercrash.execute.job import Job, Search
 from aftercrash.project import catalog
-from aftercrash.run.engine import perform, prepare
+from aftercrash.run.searching import arrange, perform, prepare, survey
 from aftercrash.run.workers import Task, Worker, say
+from aftercrash.search.trials import LARGEST_UNIT, Trial, in_units
 
 SUITES = str(Path(__file__).with_name("suites.py"))
 
@@ -47,9 +48,17 @@ def job(name: str, backend: str, **search: Any) -> Job:
     return Job(source, backend, installed, Search(**search))
 
 
-def searched(worker: Worker, work: Job) -> Counts:
-    """Plan a job and run all its units, with their refusals, recordings and sampled kills."""
+def trials_of(worker: Worker, work: Job, tier: str) -> list[Trial]:
+    """Run a job's survey, and return what it then plans for one tier."""
+    planned = worker.do(Task(work, prepare))
+    kinds = [kind for unit in planned.units for kind in worker.do(Task(work, survey, (unit,)))[1]]
+    units = worker.do(Task(work, arrange, (planned, kinds))).units
+    return [trial for unit in units for trial in unit.trials if trial.tier == tier]
+
+
+def crashed(worker: Worker, work: Job, trials: list[Trial]) -> Counts:
+    """Run trials, with their refusals, recordings and sampled kills."""
     counts = Counts()
-    for unit in worker.do(Task(work, prepare)).units:
+    for unit in in_units([(trial, trial.calls) for trial in trials], LARGEST_UNIT):
         counts.add(worker.do(Task(work, perform, (unit,))))
     return counts

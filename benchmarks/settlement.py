@@ -9,12 +9,14 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from aftercrash import targets
 from aftercrash.adapters.loopx import TARGET
 from aftercrash.run.workers import Worker, say
 from aftercrash.sandbox.guarded import Guarded
-from benchmarks.measure import Row, job, rates, searched
+from aftercrash.search.trials import CRASHES
+from benchmarks.measure import Row, crashed, job, rates, trials_of
 
 TESTS = "tests/test_loopx_turn_settlement_recovery.py"
 
@@ -41,6 +43,10 @@ def settlement() -> Iterator[Row]:
         return int(passed[1])
 
     work = job("loopx.settlement", "file", kinds=("exhaustive",), faults=("crash",))
+
+    def cases(worker: Worker) -> int:
+        return len(crashed(worker, work, trials_of(worker, work, CRASHES)).crash_states)
+
     try:
         download = [
             "download",
@@ -57,7 +63,7 @@ def settlement() -> Iterator[Row]:
         # The tests must import the installed release, with its bytecode, and not the archive's copy.
         shutil.rmtree(source / "loopx")
         with Worker() as worker, open(reading) as output:
-            ours, theirs = rates(lambda: len(searched(worker, work).crash_states), upstream, rounds=2)
+            ours, theirs = rates(partial(cases, worker), upstream, rounds=2)
     finally:
         guarded.close()
         os.close(writing)

@@ -6,17 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from aftercrash import Action, Adapter, Effort, Model, Outcome, Scenario, Start, Store
+from aftercrash import Action, Adapter, Model, Outcome, Scenario, Start, Store
 from aftercrash.scenarios import loopx_ownership
 from benchmarks.payments import contents
-
-SWEEP_ONLY = {"ci": Effort(witnesses=0, faulted=0, traces=0, explore=1, batch=48)}
 
 ownership = replace(
     loopx_ownership.scenario,
     name="bench.ownership",
     starts=[loopx_ownership.scenario.starts[0]._replace(depth=(2, 2, 2))],
-    effort=SWEEP_ONLY,
+    calls={},
 )
 
 Paid = frozenset[int]
@@ -59,9 +57,7 @@ ADAPTER = Adapter(Path(__file__).with_name("payments.py"), read, keeps="connecti
 
 def payments(name: str, model: Payments, depth: int) -> Scenario:
     starts = [Start(depth=(depth, depth, depth))]
-    return Scenario(
-        name, model, ADAPTER, backends=["sqlite"], faults=["crash"], starts=starts, effort=SWEEP_ONLY
-    )
+    return Scenario(name, model, ADAPTER, backends=["sqlite"], faults=["crash"], starts=starts)
 
 
 small = payments("bench.payments", Payments(6), 3)

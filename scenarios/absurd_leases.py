@@ -1,6 +1,6 @@
 """Absurd's claims, checkpoints, sleeps and waits."""
 
-from aftercrash import Effort, Mutant, Scenario, Start
+from aftercrash import Mutant, Scenario
 from aftercrash.adapters.absurd import adapter
 from aftercrash.model.absurd.model import DurableTasks
 
@@ -11,9 +11,7 @@ scenario = Scenario(
     adapter=adapter,
     backends=("postgresql",),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
-    starts=(Start(depth=(0, 2, 4)),),
-    effort={"quick": Effort(witnesses=70, faulted=14, races=3, traces=9, explore=80_000, batch=7)},
-    hold_at=("world/effects",),
+    calls={"quick": 1500, "ci": 8000},
     unsupported=lambda subject: (
         "absurdctl has no schema before 0.3" if subject.release.release < (0, 3) else None
     ),

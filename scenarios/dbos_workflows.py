@@ -1,12 +1,8 @@
 """DBOS's workflows, on two executors and a client."""
 
-from aftercrash import Action, Effort, Mutant, Scenario, Start, Subject
+from aftercrash import Action, Mutant, Scenario, Start, Subject
 from aftercrash.adapters.dbos import adapter
 from aftercrash.model.dbos.model import FIRST, Workflows, enqueue
-
-# Each trace starts DBOS afresh, so this is one case for each rule and little else. Only PostgreSQL can lose
-# the reply to a commit, so it gets the most faults.
-QUICK = Effort(witnesses=72, faulted=38, races=1, traces=4, explore=40_000, batch=12)
 
 
 def model(subject: Subject) -> Workflows:
@@ -22,17 +18,10 @@ scenario = Scenario(
     backends=("sqlite", "postgresql"),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
     starts=(
-        Start(depth=(0, 2, 3)),
-        Start(
-            "an executor runs a workflow from the queue",
-            (enqueue(FIRST), Action("poll", "a")),
-            depth=(0, 1, 2),
-            faulted=(Action("recover", "b", executor="a"),),
-            raced=True,
-        ),
+        Start(),
+        Start("an executor runs a workflow from the queue", (enqueue(FIRST), Action("poll", "a"))),
     ),
-    effort={"quick": QUICK, "quick sqlite": QUICK._replace(faulted=12, images=3)},
-    hold_at=("world/effects",),
+    calls={"quick": 1800, "ci": 6000},
     unsupported=lambda subject: (
         "the driver needs 1.13 or later" if subject.release.release < (1, 13) else None
     ),

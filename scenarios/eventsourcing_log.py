@@ -1,6 +1,6 @@
 """The eventsourcing library's versions, ordered log and followers."""
 
-from aftercrash import Effort, Mutant, Scenario, Start, Subject
+from aftercrash import Mutant, Scenario, Subject
 from aftercrash.adapters.eventsourcing import adapter
 from aftercrash.model.eventsourcing import EventLog
 
@@ -20,8 +20,7 @@ scenario = Scenario(
     adapter=adapter,
     backends=("sqlite", "postgresql"),
     faults=("crash", "lost-response", "pause"),
-    starts=(Start(depth=(1, 2, 4)),),
-    effort={"quick": Effort(witnesses=50, traces=9)},
+    calls={"quick": 1000, "ci": 5000},
     unsupported=unsupported,
     mutants=(
         Mutant(

@@ -1,8 +1,6 @@
-"""LoopX's local delegation. An operation costs seconds, so the quick and ci profiles name each step they try."""
+"""LoopX's local delegation. An operation costs seconds, so the quick and ci profiles can afford few."""
 
-from typing import Any
-
-from aftercrash import Action, Effort, Scenario, Start
+from aftercrash import Action, Scenario, Start
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.delegation.mutants import MUTANTS
 from aftercrash.adapters.loopx.delegation.reader import read
@@ -16,8 +14,8 @@ def start(op: int, *uses: int) -> Action:
     return Action("start", op=op, uses=uses) if uses else Action("start", op=op)
 
 
-def after(name: str, *setup: Action, members: int = 2, **steps: Any) -> Start:
-    return Start(name, [Action("hire", members=members), *setup], (0, 0, 1), **steps)
+def after(name: str, *setup: Action, members: int = 2) -> Start:
+    return Start(name, [Action("hire", members=members), *setup])
 
 
 READ, REJOIN, REVALIDATE, STOP = (Action(verb, op=1) for verb in ("read", "rejoin", "revalidate", "stop"))
@@ -52,31 +50,19 @@ scenario = Scenario(
     about="Delegated work is checked, repaired, stopped, taken over and built on, and its sources are withdrawn.",
     backends=("file", "sqlite", "postgresql"),
     starts=(
-        after("two tasks", plain=[FIRST.but(adopts=False)], faulted=[FIRST]),
-        after("wrong output, repaired", *REPAIRED, faulted=[REVALIDATE]),
-        after("a failure, taken over", WRONG, HAND_OVER, TAKE_OVER, plain=[REVALIDATE]),
-        after("no worker", FIRST.but(launches=False), faulted=[STOP]),
-        after("a stopped host", Action("interrupt", op=1), REJOIN, STOP, plain=[TAKE_OVER]),
-        after(
-            "a source withdrawn and restored",
-            *CHAIN,
-            *WITHDRAWN,
-            *RESTORED,
-            members=4,
-            plain=[start(4, 3)],
-            faulted=[ADOPT],
-        ),
-        after("a shadow review", Action("advise"), plain=[Action("reword"), FIRST]),
-        after("a review of a Goal instance", Action("advise", instance=True), plain=[Action("recreate")]),
+        after("two tasks"),
+        after("wrong output, repaired", *REPAIRED),
+        after("a failure, taken over", WRONG, HAND_OVER, TAKE_OVER),
+        after("no worker", FIRST.but(launches=False)),
+        after("a stopped host", Action("interrupt", op=1), REJOIN, STOP),
+        after("a source withdrawn and restored", *CHAIN, *WITHDRAWN, *RESTORED, members=4),
+        after("a shadow review", Action("advise")),
+        after("a review of a Goal instance", Action("advise", instance=True)),
         after("a slow check", FIRST, Action("slow_down")),
         after("17 levels", FIRST, *(start(n, n - 1) for n in range(2, 18)), members=18),
         after("66 operations", *WIDE, members=67),
     ),
-    effort={
-        "quick": Effort(witnesses=0, traces=1, length=2, explore=1, images=1, kills=0),
-        "ci": Effort(witnesses=0, traces=1, length=2, explore=1, images=3),
-        "deep": Effort(witnesses=0, traces=1, length=2, explore=1, images=60),
-    },
+    calls={"quick": 40, "ci": 120},
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,
     fault_verbs=("start", "rejoin", "revalidate", "stop", "adopt"),

@@ -1,6 +1,6 @@
 """The state and event contracts, on LoopX's own authority stores."""
 
-from aftercrash import Effort, Scenario, Start, Subject
+from aftercrash import Scenario, Subject
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.journal.mutants import MUTANTS
 from aftercrash.adapters.loopx.journal.reader import read
@@ -29,11 +29,7 @@ scenario = Scenario(
     about="An authority store commits state, events and receipts by compare-and-swap, and scans them in order.",
     backends=BACKENDS,
     faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
-    starts=[Start(depth=(1, 1, 3))],
-    effort={
-        "quick": Effort(witnesses=30, faulted=2, races=2, traces=3, length=8, images=12),
-        "ci": Effort(witnesses=100, faulted=5, traces=12, length=12, images=40),
-    },
+    calls={"quick": 800, "ci": 3000},
     downtime=loopx.DOWNTIME,
     unsupported=loopx.unsupported,
     not_qualified={

@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from aftercrash import Action, Effort, Scenario, Start, Subject
+from aftercrash import Action, Scenario, Start, Subject
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.settlement import reader as settlement_reader
 from aftercrash.adapters.loopx.settlement.mutants import MUTANTS
 from aftercrash.model.loopx.claims import CLAIMS
 from aftercrash.model.loopx.settlement.model import Settlement
-from aftercrash.model.loopx.settlement.state import BAD_READBACKS, MATERIAL, STOPS, State
 
 RUN = Action("run", turn="turn 1")
-RETRY = RUN.but(retry=True)
-READBACKS = [RUN.but(readback=way) for way in BAD_READBACKS]
 
 
-def after(name: str, then: Action, plain: Sequence[Action] = (), **trouble: str) -> Start:
+def after(name: str, **trouble: str) -> Start:
     """A Turn that has met trouble, so that faults reach its recovery."""
-    return Start(name, [RUN.but(**trouble)], depth=(0, 0, 1), faulted=[then], plain=plain)
+    return Start(name, [RUN.but(**trouble)])
 
 
 def unsupported(subject: Subject) -> str | None:
@@ -42,26 +37,17 @@ scenario = Scenario(
     ),
     faults=("crash", "lost-response", "pause"),
     starts=[
-        Start(
-            depth=(0, 1, 2),
-            plain=list(Settlement().actions(State())),
-            faulted=[RUN.but(host=host) for host in (*MATERIAL, *STOPS) if host != "progress"],
-        ),
-        Start("an empty store, with rivals", depth=(0, 0, 0), faulted=[RUN], raced=True),
-        after("a host that timed out", RETRY, host="timed out"),
-        after("a failed criterion", RETRY, host="terminal", validator="asks for repair"),
-        after("a writeback in doubt", RUN, host="terminal", writeback="times out"),
-        after("a spend in doubt", RUN, READBACKS, spend="loses its reply"),
-        after("a closeout in doubt", RUN, READBACKS, host="terminal", closeout="times out"),
-        after("a scheduler that is pending", RUN, scheduler="pending"),
+        Start(),
+        after("a host that timed out", host="timed out"),
+        after("a failed criterion", host="terminal", validator="asks for repair"),
+        after("a writeback in doubt", host="terminal", writeback="times out"),
+        after("a spend in doubt", spend="loses its reply"),
+        after("a closeout in doubt", host="terminal", closeout="times out"),
+        after("a scheduler that is pending", scheduler="pending"),
     ],
-    effort={
-        "quick": Effort(witnesses=45, faulted=1, races=4, traces=3, length=6, explore=8000, batch=12),
-        "ci": Effort(witnesses=300, faulted=4, traces=12, length=8, explore=30_000, classes_from=1),
-    },
+    calls={"quick": 450, "ci": 3000},
     downtime=loopx.DOWNTIME,
     unsupported=unsupported,
-    hold_at=["world/ledger.jsonl"],
     not_qualified={
         "compile-time checks of LoopX's types": "they are upstream's own, and leave nothing to run",
         "SQLite and PostgreSQL": "the journal is always files, and the providers here are fixtures",

@@ -12,7 +12,7 @@ Three things that LoopX does look wrong, and its documents decide them so:
   verifier, and that a command's exit status alone is no durable checkpoint.
 """
 
-from aftercrash import Action, Effort, Scenario, Start, Subject
+from aftercrash import Action, Scenario, Start, Subject
 from aftercrash.adapters import loopx
 from aftercrash.adapters.loopx.turn.mutants import MUTANTS
 from aftercrash.adapters.loopx.turn.reader import read
@@ -23,15 +23,9 @@ from aftercrash.model.loopx.turn.state import PLENTY
 
 SOFT, ADD = Action("soften"), Action("add", todo="todo 1")
 CLAIMED = [SOFT, ADD.but(claim="a")]
-PROGRESS, COMPLETE, REPLAN = (
-    Action("turn", result=result) for result in ("progress", "completion", "replan")
-)
+PROGRESS, COMPLETE = Action("turn", result="progress"), Action("turn", result="completion")
 RESUME = Action("resume", turn="turn 1")
 OWING = [PROGRESS.but(validator="missing"), Action("quota", slots=0), RESUME, Action("quota", slots=PLENTY)]
-DEEP = (0, 0, 1)
-QUICK = Effort(witnesses=70, faulted=0, races=2, traces=2, length=4, explore=8000)
-# A Turn has over 400 images, in 30 to 50 classes, and each costs a Turn to judge.
-CI = Effort(witnesses=150, faulted=4, races=6, traces=6, length=6, explore=40_000, batch=2, images=80)
 
 
 def unsupported(subject: Subject) -> str | None:
@@ -54,26 +48,18 @@ scenario = Scenario(
     backends=("file", "sqlite", "postgresql"),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
     starts=(
-        Start("a claimed Todo", CLAIMED, DEEP, raced=True, faulted=[COMPLETE]),
-        Start("a leased Todo", [ADD, ADD.but("claim")], DEEP, raced=True, plain=[PROGRESS]),
-        Start("a Todo with no follow-up", [*CLAIMED, ADD.but("make_last")], DEEP, plain=[REPLAN]),
-        Start("a Todo that no one holds", [ADD], (0, 0, 0)),
-        Start("a Todo for each agent", [*CLAIMED, ADD.but(todo="todo 2", claim="b")], DEEP, raced=True),
-        Start("a completion that awaits its check", [*CLAIMED, COMPLETE.but(validator="missing")], DEEP),
-        Start("a completion that passed its check", [ADD, COMPLETE, SOFT], DEEP),
-        Start("a Turn that owes its spend", [*CLAIMED, *OWING], DEEP),
+        Start("a claimed Todo", CLAIMED),
+        Start("a leased Todo", [ADD, ADD.but("claim")]),
+        Start("a Todo with no follow-up", [*CLAIMED, ADD.but("make_last")]),
+        Start("a Todo that no one holds", [ADD]),
+        Start("a Todo for each agent", [*CLAIMED, ADD.but(todo="todo 2", claim="b")]),
+        Start("a completion that awaits its check", [*CLAIMED, COMPLETE.but(validator="missing")]),
+        Start("a completion that passed its check", [ADD, COMPLETE, SOFT]),
+        Start("a Turn that owes its spend", [*CLAIMED, *OWING]),
     ),
-    effort={
-        "quick": QUICK,
-        # Journals and quota are files on every backend, so the other two keep to the shallowest witnesses.
-        **{f"quick {backend}": QUICK._replace(witnesses=32) for backend in ("sqlite", "postgresql")},
-        "ci": CI._replace(witnesses=70, faulted=1, races=4, traces=3),
-        "ci file": CI,
-        "deep": Effort(witnesses=600, faulted=30, races=20, traces=60, length=10, explore=200_000, batch=2),
-    },
+    calls={"quick": 300, "ci": 900},
     downtime=loopx.DOWNTIME,
     unsupported=unsupported,
-    hold_at=("world/runs.log",),
     fault_verbs=("turn", "resume"),
     not_qualified={
         "a goal that is recreated": "`turn run-once` refuses a goal with an instance id; see loopx.fence",

@@ -1,6 +1,6 @@
 """PgQueuer's heartbeats, reclaim and concurrency limits."""
 
-from aftercrash import Effort, Mutant, Scenario, Start, Subject
+from aftercrash import Mutant, Scenario, Start, Subject
 from aftercrash.adapters.pgqueuer import adapter
 from aftercrash.model.pgqueuer import CAPPED, JobLeases, enqueue, poll
 
@@ -26,10 +26,10 @@ scenario = Scenario(
     backends=("postgresql",),
     faults=("crash", "lost-response", "lease-expiry", "pause"),
     starts=(
-        Start("a worker has room for one more job", NEAR_THE_CAP, depth=(0, 1, 2)),
-        Start(depth=(0, 2, 4)),
+        Start("a worker has room for one more job", NEAR_THE_CAP),
+        Start(),
     ),
-    effort={"quick": Effort(witnesses=60, faulted=16, races=3, traces=9, explore=80_000, batch=7)},
+    calls={"quick": 1500, "ci": 8000},
     unsupported=lambda subject: (
         "the driver needs 0.25 or later" if subject.release.release < (0, 25) else None
     ),

@@ -1,7 +1,7 @@
 """Artifacts and their retention on the reference store."""
 
-from aftercrash import Scenario, Start
-from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash import Scenario
+from aftercrash.adapters.reference import CALLS, adapter, readers
 from aftercrash.adapters.reference.mutants.artifacts import MUTANTS
 from aftercrash.api.scenario import BACKENDS, FAULTS
 from aftercrash.model.runstore.artifacts import MEDIA_TYPES, Artifacts
@@ -13,7 +13,6 @@ scenario = Scenario(
     about="Artifacts match their digests, and answer 'expired' once cleaned up.",
     backends=BACKENDS,
     faults=FAULTS,
-    starts=[Start(depth=(1, 2, 3))],
-    effort=EFFORT,
+    calls=CALLS,
     mutants=MUTANTS,
 )

@@ -1,7 +1,7 @@
 """Checkpoints, side effects, traces and their retention on the reference store."""
 
-from aftercrash import Scenario, Start
-from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash import Scenario
+from aftercrash.adapters.reference import CALLS, adapter, readers
 from aftercrash.adapters.reference.mutants.checkpoint import MUTANTS
 from aftercrash.api.scenario import BACKENDS, FAULTS
 from aftercrash.model.runstore.checkpoint import Checkpoints
@@ -20,7 +20,6 @@ scenario = Scenario(
     about="A run resumes from its checkpoints, and never pays twice.",
     backends=BACKENDS,
     faults=FAULTS,
-    starts=[Start(depth=(1, 1, 3))],
-    effort=EFFORT,
+    calls=CALLS,
     mutants=MUTANTS,
 )

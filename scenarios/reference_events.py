@@ -1,7 +1,7 @@
 """The event stream, catch-up and the outbox on the reference store."""
 
-from aftercrash import Scenario, Start
-from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash import Scenario
+from aftercrash.adapters.reference import CALLS, adapter, readers
 from aftercrash.adapters.reference.mutants.events import MUTANTS
 from aftercrash.api.scenario import BACKENDS
 from aftercrash.model.runstore.events import Events
@@ -13,7 +13,6 @@ scenario = Scenario(
     about="Events commit with their state, never change, and reach a consumer.",
     backends=BACKENDS,
     faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
-    starts=[Start(depth=(1, 2, 3))],
-    effort=EFFORT,
+    calls=CALLS,
     mutants=MUTANTS,
 )

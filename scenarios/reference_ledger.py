@@ -1,10 +1,10 @@
 """The completion ledger on the reference store."""
 
 from aftercrash import Action, Scenario, Start
-from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash.adapters.reference import CALLS, adapter, readers
 from aftercrash.adapters.reference.mutants.ledger import MUTANTS
 from aftercrash.api.scenario import BACKENDS
-from aftercrash.model.runstore.ledger import EDGE, RUN, VERIFIED, Ledger
+from aftercrash.model.runstore.ledger import EDGE, VERIFIED, Ledger
 
 model = Ledger()
 
@@ -21,19 +21,16 @@ scenario = Scenario(
     backends=BACKENDS,
     faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
     starts=[
-        Start(depth=(0, 1, 2), plain=list(model.actions(model.initial()))),
+        Start(),
         Start(
             "a dependency on a task whose run failed",
             [Action("write_batch", labels=(EDGE, VERIFIED, "a failed run"))],
-            depth=(0, 0, 2),
         ),
         Start(
             "wrappers that are still allowed",
             [Action("write_batch", labels=(f"wrapped {VERIFIED}", f"wrapped {EDGE}", "a wrapped text"))],
-            depth=(0, 0, 2),
-            plain=[Action("read_logical"), Action("project"), Action("write", labels=(RUN,))],
         ),
     ],
-    effort=EFFORT,
+    calls=CALLS,
     mutants=MUTANTS,
 )

@@ -1,7 +1,7 @@
 """Compare-and-swap on the reference store."""
 
-from aftercrash import Scenario, Start
-from aftercrash.adapters.reference import EFFORT, adapter, readers
+from aftercrash import Scenario
+from aftercrash.adapters.reference import CALLS, adapter, readers
 from aftercrash.adapters.reference.mutants.state import MUTANTS
 from aftercrash.api.scenario import BACKENDS
 from aftercrash.model.runstore.state import RunState
@@ -13,7 +13,6 @@ scenario = Scenario(
     about="A run's state changes only by compare-and-swap.",
     backends=BACKENDS,
     faults=("crash", "lost-response", "pause", "io-error", "power-loss"),
-    starts=[Start(depth=(1, 2, 3))],
-    effort=EFFORT,
+    calls=CALLS,
     mutants=MUTANTS,
 )

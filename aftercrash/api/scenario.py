@@ -33,48 +33,11 @@ class Start(NamedTuple):
     name: str = "an empty store"
     actions: Sequence[Action] = ()
     depth: tuple[int, int, int] = (2, 3, 4)
-    """How many steps past the set-up the exhaustive search goes, for quick, ci and deep."""
-    raced: bool = False
-    """Each writing step of that search, and of `faulted` and `plain`, meets `pause` in every profile."""
-    faulted: Sequence[Action] = ()
-    """First steps that meet faults in every profile, for steps too costly to search exhaustively."""
-    plain: Sequence[Action] = ()
-    """First steps that are run in every profile, with no other faults."""
+    """How many steps past the set-up the `depth` tier goes, for quick, ci and deep."""
 
     def __hash__(self) -> int:
-        # Its other fields may be lists.
+        # Its actions may be a list.
         return hash(self.name)
-
-
-class Effort(NamedTuple):
-    """How much a profile does besides the exhaustive search, for each backend."""
-
-    witnesses: int = 150
-    """Shortest traces to distinct kinds of step, at any depth. Each verb under each rule comes first."""
-    faulted: int = 12
-    """How many of the witnesses that write are also run under faults."""
-    races: int = 4
-    """Pairs of a held point and a rival, for each step that is run under faults."""
-    kills: int = 1
-    """Passing images that are repeated with a real kill, in each unit of work."""
-    traces: int = 12
-    """Random traces. One in three meets faults at points."""
-    length: int = 16
-    explore: int = 30_000
-    """Transitions of the model alone that are searched for witnesses."""
-    batch: int = 24
-    """Steps run under faults in one unit of work."""
-    images: int | None = None
-    """The most images judged for one step, for very costly targets. The rest count as skipped points."""
-    classes_from: int | None = None
-    """The depth from which only one image of each class is judged, as in quick. Witnesses keep all theirs."""
-
-
-EFFORT = {
-    "quick": Effort(),
-    "ci": Effort(witnesses=800, faulted=40, traces=60, length=24, explore=200_000),
-    "deep": Effort(witnesses=5000, faulted=300, races=40, kills=3, traces=600, length=40, explore=1_000_000),
-}
 
 
 class JudgedAfter(NamedTuple):
@@ -108,15 +71,13 @@ class Scenario:
     backends: Sequence[str] = ("file",)
     faults: Sequence[str] = ("crash", "lost-response")
     starts: Sequence[Start] = (Start(),)
-    effort: Mapping[str, Effort] = field(default_factory=dict)
-    """Replaces the usual effort, by profile ("quick") or by profile and backend ("quick sqlite")."""
+    calls: Mapping[str, int] = field(default_factory=dict)
+    """By profile, about how many calls of the target it may spend on each backend. Without, a time is its limit."""
     downtime: int = 1
     """Seconds that pass after a crash or a lost response. After a crash, files age by as much."""
     unsupported: Callable[[Subject], str | None] = lambda subject: None
     """Why this release can't be driven on this backend, if it can't."""
     judged_after: JudgedAfter | None = None
-    hold_at: Sequence[str] = ()
-    """Globs for the points that `pause` tries first."""
     fault_verbs: Sequence[str] = ()
     """The verbs that meet faults at points, if not all: those of rivals may be another scenario's job."""
     not_qualified: Mapping[str, str] = field(default_factory=dict)

@@ -23,6 +23,7 @@ from aftercrash.run import jobs
 from aftercrash.run.engine import Run, progress
 from aftercrash.run.schema import Change, Comparison, Report, Result
 from aftercrash.run.workers import Pool, say
+from aftercrash.search.policy import Policy
 
 ACCEPTED = "accepted-changes.toml"
 
@@ -44,7 +45,7 @@ class Pair:
         sides = {"head": head} if self.comparison.unsupported else {"base": base, "head": head}
         for _ in progress([*sides.values()], pool):
             update(f"{name}: {', '.join(f'{side} {_stage(run)}' for side, run in sides.items())}")
-        if head.result.budget_cut and head.job.search.budget is None and not head.result.shortfalls:
+        if head.result.budget_cut and Policy.of(head.job).seconds is None and not head.result.shortfalls:
             head.outcome.shortfalls.append("the search on head stopped early")
         if not self.comparison.unsupported:
             update(f"{name}: running each side's findings on the other")

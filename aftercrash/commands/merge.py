@@ -17,7 +17,8 @@ from aftercrash.report.files import REPORT, Output, reports_in
 from aftercrash.report.folder import alternatives
 from aftercrash.report.terminal import draw
 from aftercrash.run.results import SUMMED
-from aftercrash.run.schema import Origin, PointCount, Report, Result
+from aftercrash.run.schema import Origin, PointCount, Report, Result, Tier
+from aftercrash.search.trials import RULES
 from aftercrash.traces.counterexample import first_problem
 
 T = TypeVar("T")
@@ -105,7 +106,7 @@ def _joined(shards: list[Result]) -> Result:
         )
     if count == 1:
         return whole
-    whole.shard, whole.plan, whole.code, whole.digests = (1, 1), "", "", {}
+    whole.shard, whole.plan, whole.schedule, whole.code, whole.digests = (1, 1), "", "", "", {}
     _add_counts(whole, shards)
     whole.errors = _once(error for each in shards for error in each.errors)
     whole.shortfalls = _once(note for each in shards for note in each.shortfalls)
@@ -115,15 +116,17 @@ def _joined(shards: list[Result]) -> Result:
     whole.shortfalls += [
         f"shard {number}/{count} is missing, or ran other code or options" for number in missing
     ]
+    agree = len({each.schedule for each in shards}) == 1
     for depth in whole.exhaustive:
         depth.complete = (
             0
-            if missing
+            if missing or not agree
             else min(
                 next((each.complete for each in shard.exhaustive if each.start == depth.start), 0)
                 for shard in shards
             )
         )
+    whole.set_tiers(_tiers(shards, agree))
     whole.findings = grouped(each for shard in shards for each in shard.findings)
     if whole.comparison:
         parts = [each.comparison for each in shards if each.comparison]
@@ -136,6 +139,19 @@ def _joined(shards: list[Result]) -> Result:
         whole.comparison.changes = _once(changes, lambda each: each.id)
     whole.decide()
     return whole
+
+
+def _tiers(shards: list[Result], agree: bool) -> list[Tier]:
+    """Shards whose surveys differ have split other work. Then only what one of them did is sure to count once."""
+    parts: dict[str, list[Tier]] = defaultdict(list)
+    for tier in (tier for shard in shards for tier in shard.counted_tiers()):
+        parts[tier.name].append(tier)
+    tiers = []
+    for name, alike in parts.items():
+        counts = [each.done for each in alike]
+        done = sum(counts) if agree or name == RULES else max(counts)
+        tiers.append(Tier(name=name, done=done, total=max(each.total for each in alike)))
+    return tiers
 
 
 def _add_counts(whole: Result, shards: list[Result]) -> None:

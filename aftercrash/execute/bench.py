@@ -17,7 +17,7 @@ from aftercrash.sandbox.image import Image
 from aftercrash.sandbox.sandbox import Sandbox
 from aftercrash.traces.digest import digest
 from aftercrash.traces.failure import HANGS, IDLE, Key, Sighting, Violated
-from aftercrash.traces.trace import LEASE_EXPIRY, Trace
+from aftercrash.traces.trace import LEASE_EXPIRY, RESTART, Trace
 
 if TYPE_CHECKING:
     from aftercrash.sandbox.postgres.server import Server
@@ -81,7 +81,9 @@ class Bench:
 
         Returns None if the trace fails, and notes the failure.
         """
-        snapshots = self.sandbox.memory.allows_snapshots and not power
+        # After a snapshot, a restarted target would not start again.
+        restarts = any(step.action == RESTART for step in trace.steps)
+        snapshots = self.sandbox.memory.allows_snapshots and not power and not restarts
         if snapshots and trace in self._snapshots:
             saved, image = self._snapshots[trace]
             self.sandbox.restore(image)

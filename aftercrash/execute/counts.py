@@ -18,7 +18,8 @@ class Counts:
     steps: int = 0
     real_kills: int = 0
     restarts: int = 0
-    skipped_points: int = 0
+    images: int = 0
+    """Those that were judged, and those that SQLite recovers to the same content as one that was."""
     images_checked: int = 0
     images_not_checked: int = 0
     """The sampled kills that left another store than their image, or missed their point."""
@@ -33,6 +34,8 @@ class Counts:
     unfired: Counter[str] = field(default_factory=Counter)
     marks: Counter[str] = field(default_factory=Counter)
     """The rules and `sometimes` properties that the real target was seen to meet."""
+    done: Counter[str] = field(default_factory=Counter)
+    """By tier, the trials that were run and judged."""
     gates: Counter[str] = field(default_factory=Counter)
     crash_states: set[bytes] = field(default_factory=set)
     outcomes: set[bytes] = field(default_factory=set)
@@ -40,7 +43,7 @@ class Counts:
     """The verbs that were seen to change the readback."""
     witnessed: set[str] = field(default_factory=set)
     undone: set[tuple[str, int]] = field(default_factory=set)
-    """Each start and depth at which the exhaustive search left something out."""
+    """Each start and depth at which the `depth` tier left something out."""
     sightings: dict[Hashable, Sighting] = field(default_factory=dict)
     """The simplest of each kind."""
     observed: dict[Any, Any] = field(default_factory=dict)

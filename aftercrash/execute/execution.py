@@ -23,7 +23,18 @@ from aftercrash.sandbox.watchdog import Hung
 from aftercrash.traces import failure as rules
 from aftercrash.traces.digest import digest
 from aftercrash.traces.failure import HANGS, RESTARTED, Failure, Fired, Sighting, Violated, show
-from aftercrash.traces.trace import CONTINUE, CRASH, RESTART, RETRY, Fault, Point, Step, Trace, seconds_of
+from aftercrash.traces.trace import (
+    CONTINUE,
+    CRASH,
+    POWER_LOSS,
+    RESTART,
+    RETRY,
+    Fault,
+    Point,
+    Step,
+    Trace,
+    seconds_of,
+)
 
 Observer = Callable[[Stop], None]
 
@@ -117,7 +128,8 @@ class Execution:
             self.failure = Failure(rules.ANSWERS.name, verb, HANGS, "an answer", str(hung))
         event = timeline.events[earlier] if len(timeline.events) > earlier else None
         if event and step.fault and not event.fault and not self.failure:
-            self._counts.unfired[step.fault.kind] += 1
+            # A call that waits for a lock has not missed its point.
+            self._counts.unfired.update([] if self.calls.running() else [step.fault.kind])
         elif (
             event and timeline.phase == "step" and oracle.candidates == candidates and not self.calls.pending
         ):
@@ -347,6 +359,8 @@ class Execution:
             calls.unanswered += (request,)
             how = "" if fault.kind == CRASH else fault.how
             self.crash_state = digest(self.crash_state, self._subject, fault.kind, how, fault.after)
+        if fault and fault.kind == POWER_LOSS:
+            oracle.lose_power()
         dead = None if effect is Effect.ALL_DIED else request.actor
         oracle.change(lambda state: self._model.crashed(state, dead))
         self._elapse(self._downtime)
@@ -367,6 +381,9 @@ class Execution:
         elapsed = self._sandbox.now + seconds - self._sandbox.store.epoch
         label = f"{action['to']} the deadline of {action['deadline']}" if "deadline" in action.args else ""
         self._begin(action, Action("clock", "", t=elapsed), label)
+        if action.get("ages_files"):
+            self.timeline.amend(note="files grow as much older")
+            folder.grow_older(self._sandbox.data, seconds)
         self._elapse(seconds)
         if self.timeline.phase == "step" and (fired := Fired.of_clock(action, deadlines)):
             self.timeline.faults |= {fired}

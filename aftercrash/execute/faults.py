@@ -13,7 +13,7 @@ from aftercrash.sandbox.postgres.proxy import WireStop
 from aftercrash.sandbox.sandbox import Sandbox
 from aftercrash.sandbox.stop import Stop
 from aftercrash.traces import trace
-from aftercrash.traces.trace import CALLER_ONLY, FORMS, REPLY, SHORT_WRITE, Fault, Point
+from aftercrash.traces.trace import CALLER_ONLY, FORMS, ONLY_FOR_HOLDS, REPLY, SHORT_WRITE, Fault, Point
 
 
 class Effect(Enum):
@@ -54,7 +54,7 @@ class Crash(FaultKind):
     name = trace.CRASH
 
     def fits(self, point: Point) -> bool:
-        return point.kind != "lock"
+        return point.kind not in ONLY_FOR_HOLDS
 
     def inject(self, sandbox: Sandbox, stop: Stop, how: str) -> Effect:
         if how == CALLER_ONLY and stop.call:
@@ -67,7 +67,7 @@ class PowerLoss(FaultKind):
     name = trace.POWER_LOSS
 
     def fits(self, point: Point) -> bool:
-        return point.kind != "lock"
+        return point.kind not in ONLY_FOR_HOLDS
 
     def inject(self, sandbox: Sandbox, stop: Stop, how: str) -> Effect:
         left, followed = sandbox.capture(how, stop), sandbox.disk is not None
@@ -108,6 +108,8 @@ class IoError(FaultKind):
             return Effect.NONE
         elif how != SHORT_WRITE:
             stop.fail(getattr(errno, how))
+        elif not stop.half():
+            stop.fail(errno.ENOSPC)
         elif stop.call and stop.write_half():
             stop.call.full_file = stop.file
         else:

@@ -76,6 +76,6 @@ def _stand_ins(passed: Sequence[Passed], after: str) -> list[Point]:
         return [each.point for each in [each for each in edges if each.after == after] or edges]
     first_of_kind: dict[tuple[str, str], Passed] = {}
     for each in passed:
-        if not each.after:
+        if not each.after and each.point.kind != "open":
             first_of_kind.setdefault((each.point.kind, each.point.path), each)
     return list(dict.fromkeys(each.point for each in (*edges, *first_of_kind.values())))

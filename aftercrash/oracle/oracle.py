@@ -6,7 +6,9 @@ Calls in flight may take their atomic steps in any order, which is the test for 
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from aftercrash.api.contract import Action, Model, Outcome, Rule, Transition
@@ -53,6 +55,13 @@ class Candidate(NamedTuple):
         return tuple(flight for flight in self.flights if flight.call not in calls)
 
 
+class Doubt(NamedTuple):
+    """The oracle as it was when a call ended with no answer, and all that it has been told since, readbacks aside."""
+
+    then: Oracle
+    since: tuple[Callable[[Oracle], object], ...] = ()
+
+
 class Oracle:
     """Its fields are replaced and never changed in place, so a shallow copy is a snapshot."""
 
@@ -61,35 +70,41 @@ class Oracle:
         self.candidates = [Candidate(model.initial())]
         self.undecided: frozenset[int] = frozenset()
         """Calls that take no step for now."""
+        self._doubt: Doubt | None = None
 
     def states(self) -> list[Any]:
         return list(dict.fromkeys(candidate.state for candidate in self.candidates))
 
     def invoke(self, call: int, request: Action) -> None:
+        self._log(lambda past: past.invoke(call, request))
         flight = Flight(call, request)
         self.candidates = [each._replace(flights=(*each.flights, flight)) for each in self.candidates]
 
     def hold_back(self, calls: Collection[int]) -> None:
         """The calls take no step until they are released."""
+        self._log(lambda past: past.hold_back(calls))
         self.undecided = self.undecided.union(calls)
 
     def release(self, calls: Collection[int]) -> None:
+        self._log(lambda past: past.release(calls))
         self.undecided = self.undecided.difference(calls)
 
     def respond(self, call: int, verb: str, reply: Any) -> Rule:
         """Narrow the set by a reply, and return the rule that decided it."""
+        self._log(lambda past: past.respond(call, verb, reply))
         ended = list(self._ended(call))
         fitting = [(candidate, done) for candidate, done in ended if matches(done.reply, reply, whole=False)]
         if not ended:
             raise Violated(Failure(SERIAL.name, verb, ("reply came",), "to wait", show(reply)))
         if not fitting:
             # A rule that only excuses contention is not the one that a wrong reply breaks.
-            usual = [done for _, done in ended if not done.rule.needs_overlap] or [done for _, done in ended]
-            misses = [(list(differences(done.reply, reply, whole=False)), done.rule) for done in usual]
-            rule = min(misses, key=lambda miss: len(miss[0]))[1]
-            raise Violated(
-                mismatch(rule, verb, "reply", [miss[0] for miss in misses], reply, self.model.interchangeable)
-            )
+            usual = [each for each in ended if not each[1].rule.needs_overlap] or ended
+            misses = [list(differences(done.reply, reply, whole=False)) for _, done in usual]
+            # Nor is one that applies only if a held call has run ahead.
+            ahead = [sum(flight.taken for flight in candidate.flights) for candidate, _ in usual]
+            nearest = min(range(len(usual)), key=lambda index: (ahead[index], len(misses[index])))
+            rule = usual[nearest][1].rule
+            raise Violated(mismatch(rule, verb, "reply", misses, reply, self.model.interchangeable))
         self._keep(candidate for candidate, _ in fitting)
         return fitting[0][1].rule
 
@@ -99,6 +114,9 @@ class Oracle:
 
     def abandon(self, calls: Collection[int]) -> None:
         """The calls ended after any number of their steps, and nobody heard."""
+        if any(flight.call in calls for flight in self.candidates[0].flights):
+            self._doubt = self._doubt or Doubt(copy.copy(self))
+        self._log(lambda past: past.abandon(calls))
         left = []
         for each in self._closure():
             states = [each.state]
@@ -111,12 +129,12 @@ class Oracle:
 
     def end_early(self, call: int, allowed: Callable[[Any], bool]) -> bool:
         """Like `abandon`, for only the prefixes that end in an allowed state. If none does, nothing changes."""
-        before, undecided = self.candidates, self.undecided
+        before = self.candidates, self.undecided, self._doubt
         self.abandon((call,))
         if kept := [each for each in self.candidates if allowed(each.state)]:
             self.candidates = kept
         else:
-            self.candidates, self.undecided = before, undecided
+            self.candidates, self.undecided, self._doubt = before
         return bool(kept)
 
     def suspend(self, call: int) -> None:
@@ -128,7 +146,19 @@ class Oracle:
 
     def change(self, how: Callable[[Any], Any]) -> None:
         """Something happened to every candidate, such as a crash or the passing of time."""
+        self._log(lambda past: past.change(how))
         self._keep(each._replace(state=how(each.state)) for each in self._closure())
+
+    def lose_power(self) -> None:
+        """Our readback may have seen what an unanswered call never synced. Only the target's replies promise it."""
+        if self._doubt:
+            heard = copy.copy(self._doubt.then)
+            for tell in self._doubt.since:
+                # A suspended call may account for a reply, and the log holds it only as abandoned.
+                with suppress(Violated):
+                    tell(heard)
+            self._keep([*self.candidates, *(each for each in heard.candidates if not each.flights)])
+        self._doubt = None
 
     def readback(self, view: Any, rule: Rule, verb: str, running: Collection[int] = ()) -> frozenset[str]:
         """Narrow the set by what is stored, and return the marks of which every candidate is sure.
@@ -156,6 +186,10 @@ class Oracle:
         views = [self.model.view(state) for state in dict.fromkeys(each.state for each in self._closure())]
         found = [list(differences(each, view, whole=True)) for each in views]
         return mismatch(SERIAL, "", "stored", found, view, self.model.interchangeable).wrong
+
+    def _log(self, tell: Callable[[Oracle], object]) -> None:
+        if self._doubt:
+            self._doubt = self._doubt._replace(since=(*self._doubt.since, tell))
 
     def _ended(self, call: int) -> Iterator[tuple[Candidate, Done]]:
         for each in self._closure():

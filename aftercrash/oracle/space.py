@@ -29,6 +29,8 @@ class End(NamedTuple):
     request: Action
     marks: frozenset[str]
     writes: bool
+    reply: Any = None
+    atomic_steps: int = 1
 
 
 def moves(model: Model[Any], state: Any, timed: bool) -> list[Action]:
@@ -42,19 +44,26 @@ def moves(model: Model[Any], state: Any, timed: bool) -> list[Action]:
 
 def ends(model: Model[Any], state: Any, action: Action) -> list[End]:
     """Each way that an action can end, the usual one first."""
+    return list(_ends(model, state, action))
+
+
+def usual_end(model: Model[Any], state: Any, action: Action) -> End | None:
+    return next(_ends(model, state, action), None)
+
+
+def _ends(model: Model[Any], state: Any, action: Action) -> Iterator[End]:
     if action.verb == "clock":
-        seconds = seconds_of(action, model.deadlines(state))
-        return [End(model.elapse(state, seconds), action, frozenset(), False)] if seconds else []
+        if seconds := seconds_of(action, model.deadlines(state)):
+            yield End(model.elapse(state, seconds), action, frozenset(), False)
+        return
     request = model.bind(state, action)
     if not request:
-        return []
-    found = []
+        return
     marks = {0: frozenset[str]()}
     for before, step, outcome, taken in atomic_steps(model, state, request, alone=True):
         marks[taken] = marks[taken - 1] | marks_of(model, before, step, outcome)
         if not outcome.then:
-            found.append(End(outcome.state, request, marks[taken], outcome.state != state))
-    return found
+            yield End(outcome.state, request, marks[taken], outcome.state != state, outcome.reply, taken)
 
 
 def atomic_steps(

@@ -109,18 +109,17 @@ def load(source: Source) -> Scenario:
             )
     if len({start.name for start in scenario.starts}) < max(1, len(scenario.starts)):
         raise HarnessError(f"{source.name} needs at least one start, and a different name for each")
-    _check_effort(scenario)
+    _check_calls(scenario)
     _check_claims(scenario)
     return scenario
 
 
-def _check_effort(scenario: Scenario) -> None:
-    known = [*PROFILES, *(f"{profile} {backend}" for profile in PROFILES for backend in BACKENDS)]
-    for key in scenario.effort:
-        if key not in known:
+def _check_calls(scenario: Scenario) -> None:
+    for profile, calls in scenario.calls.items():
+        if profile not in PROFILES or not isinstance(calls, int) or calls < 1:
             raise HarnessError(
-                f"{scenario.name} has an effort for {key!r}; write a profile ({', '.join(PROFILES)}), "
-                f'or a profile and a backend ({", ".join(BACKENDS)}), as in "quick sqlite"'
+                f"{scenario.name} has calls={{{profile!r}: {calls!r}}}; write a profile ({', '.join(PROFILES)}) "
+                'and a whole number above 0, as in {"quick": 2000}'
             )
 
 

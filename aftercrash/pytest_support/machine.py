@@ -33,9 +33,9 @@ from aftercrash.report.files import Output
 from aftercrash.run import jobs
 from aftercrash.run.results import blank_result
 from aftercrash.run.workers import Worker, say
-from aftercrash.search.cases import Witnesses
 from aftercrash.search.machine import Machine, with_rules
 from aftercrash.search.walk import Aim, Walk
+from aftercrash.search.witnesses import Witnesses
 from aftercrash.traces.failure import Sighting
 from aftercrash.traces.trace import LEASE_EXPIRY, LOST_RESPONSE, Step
 

@@ -23,6 +23,14 @@ class Case:
     evidence: list[str] = field(default_factory=list)
     against: list[str] = field(default_factory=list)
     limits: list[str] = field(default_factory=list)
+    thin: bool = False
+    """Some of the evidence comes from a search that left work undone."""
+
+    def add_run(self, result: Result, what: str) -> None:
+        self.evidence.append(f"{_run(result)}: {what}")
+        if result.left_work_undone():
+            self.thin = True
+            self.limits.append(f"{text.subject(result)}: not all was tried: {text.coverage(result)}")
 
     def judge(self, subject: Claim | Milestone, unchecked: str = UNCHECKED) -> Qualification:
         """`unchecked` is the limit to give where there is neither evidence nor a reason for its lack."""
@@ -37,7 +45,7 @@ class Case:
         if self.against:
             judged.status = "refuted"
         elif self.evidence:
-            judged.status = "supported"
+            judged.status = "partial" if self.thin else "supported"
         if unchecked and not self.evidence and not self.limits:
             judged.limits = [unchecked]
         return judged
@@ -77,7 +85,7 @@ def _from_properties(claim: Claim, report: Report) -> Qualification:
         shortfall = _shortfall(result)
         case.against += _findings(result, claim.name)
         if met and not shortfall:
-            case.evidence.append(f"{_run(result)}: {met} of {len(ours)} properties exercised")
+            case.add_run(result, f"{met} of {len(ours)} properties exercised")
         elif ours:
             reason = shortfall or "none of its properties was exercised"
             case.limits.append(f"{text.subject(result)}: {reason}")
@@ -105,6 +113,9 @@ def _from_comparisons(claim: Claim, report: Report) -> Qualification:
             case.limits.append(f"{where}: {unsupported or _shortfall(result, Result.all_gaps)}")
         else:
             case.evidence.append(f"{where}: {comparison.outcome(result)}")
+            if result.left_work_undone():
+                case.thin = True
+                case.limits.append(f"{where}: not all was tried: {text.coverage(result)}")
     return case.judge(claim, "aftercrash compare checks it")
 
 
@@ -142,7 +153,7 @@ def _from_runs(milestone: Milestone, report: Report) -> Qualification:
             case.limits.append(f"{text.subject(result)}: {shortfall}")
         else:
             fired = text.fired(result) or "no faults"
-            case.evidence.append(f"{_run(result)}: {fired}; exhaustive: {text.coverage(result)}")
+            case.add_run(result, f"{fired}; {text.coverage(result)}")
         case.limits += [f"{result.scenario}: {line.strip()}" for line in text.limit_lines(result)]
         for what, why in report.not_qualified.items():
             if what.startswith(f"{result.scenario} on "):

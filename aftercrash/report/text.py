@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from aftercrash.api.scenario import FAULTS
 from aftercrash.findings.finding import Finding, Line
+from aftercrash.run import older_reports
 from aftercrash.run.schema import Result
 
 WIDEST_ACTION, WIDEST_RESULT = 46, 72
@@ -85,16 +86,16 @@ def result_lines(result: Result) -> Iterator[str]:
     if result.traces:
         yield (
             f"  {result.traces:,} traces, {result.steps:,} steps, {result.crash_states:,} crash states "
-            f"({result.recovered_outcomes:,} outcomes, {result.skipped_points:,} points skipped) "
+            f"({result.recovered_outcomes:,} outcomes) "
             f"in {result.search_seconds:.1f} s · {result.profile}, seed {result.seed}"
         )
         kills = f"{result.real_kills:,} real kills, {result.images_checked:,} of them to check an image"
         yield f"  faults fired: {fired(result) or 'none'} · {kills}"
+    if result.tiers or (result.traces and result.exhaustive and result.shard == (1, 1)):
+        yield f"  {coverage(result)}"
     yield from record_lines(result)
     if untried := not_tried(result):
         yield f"  {untried}"
-    if result.traces and result.exhaustive and result.shard == (1, 1):
-        yield f"  exhaustive: {coverage(result)}"
     if result.never_crashed:
         yield f"  never crashed: {', '.join(result.never_crashed)}"
     if result.faults_unfired:
@@ -113,10 +114,6 @@ def result_lines(result: Result) -> Iterator[str]:
 
 
 def record_lines(result: Result) -> Iterator[str]:
-    if not result.records:
-        return
-    ran = [each for each in result.records if each.outcome != "not run"]
-    yield f"  records: {len(ran)} of {len(result.records)} replayed"
     found = {each.recorded_as for each in result.findings}
     for each in result.records:
         if each.outcome == "not run":
@@ -148,17 +145,17 @@ def not_tried(result: Result) -> str:
 
 
 def coverage(result: Result) -> str:
-    groups: dict[str, list[str]] = {}
-    for depth in result.exhaustive:
-        text = f"complete to depth {depth.complete}" if depth.complete else "no depth complete"
-        if depth.complete < depth.planned:
-            text += f" of {depth.planned}"
-        if depth.planned:
-            groups.setdefault(text, []).append(depth.start)
-    return (
-        "; ".join(f"{text} from {', '.join(starts)}" for text, starts in groups.items())
-        or "none in this profile"
-    )
+    """Each tier, as done of total. A report of 0.1.0 has only its depths."""
+    if result.tiers:
+        counted = result.counted_tiers()
+        # A survey that was not finished may have missed kinds of step.
+        may_grow = counted[1:] if counted and counted[0].done < counted[0].total else []
+        parts = (
+            f"{each.name} {each.done:,}/{each.total:,}{'+' if each in may_grow else ''}"
+            for each in result.tiers
+        )
+        return " · ".join(parts)
+    return older_reports.depths((each.start, each.complete, each.planned) for each in result.exhaustive)
 
 
 def _shortened(text: str, most: int = WIDEST_RESULT) -> str:

@@ -5,59 +5,40 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from aftercrash.errors import HarnessError, Unavailable
-from aftercrash.execute.bench import Bench
 from aftercrash.execute.counts import Counts
 from aftercrash.execute.job import Job
-from aftercrash.execute.judge import RaisedWithNoFault
-from aftercrash.findings.confirm import Confirmed, confirm, confirm_as_new, explained_raise
+from aftercrash.findings.confirm import Confirmed, confirm, confirm_as_new
 from aftercrash.findings.probe import absent_from
 from aftercrash.findings.records import Records, Replayed, replay_records
 from aftercrash.run.results import Outcome, blank_result, result_of
+from aftercrash.run.searching import SEARCHING, arrange, perform, prepare, survey
 from aftercrash.run.workers import Pool, Task, same_bench, say
-from aftercrash.search.plan import Plan, Unit, plan
-from aftercrash.search.sweep import Sweep
+from aftercrash.search.plan import Plan
+from aftercrash.search.policy import Policy
+from aftercrash.search.schedule import Schedule
+from aftercrash.search.survey import Kind
+from aftercrash.search.trials import DEPTH, RULES, Unit
 from aftercrash.targets import Installed
 from aftercrash.traces.counterexample import Counterexample
 from aftercrash.traces.digest import digest
 from aftercrash.traces.failure import Key, Sighting
-from aftercrash.traces.trace import POWER_LOSS
 
 MOST_FINDINGS = 30
-PLANNING_SHARE = 1 / 3
-"""Of what is left of a budget."""
+SURVEY_SHARE = 1 / 2
+"""Of all the time that a search has."""
 GRACE_SHARE, LEAST_GRACE = 0.2, 5
 """Past a budget, failures are still reduced for this share of it, and for at least this many seconds."""
 STALLED = "the search stopped at a failure that hung, or waited out a time-out"
 TOO_MANY = f"further failures were seen, past the limit of {MOST_FINDINGS} findings"
 NO_TIME = "further failures were seen, and there was no time to reduce them"
 FIRST_VIOLATION = "stopped at the first violation"
-
-
-def prepare(bench: Bench) -> Plan:
-    if POWER_LOSS in bench.job.faults and bench.sandbox.server and not bench.sandbox.server.own:
-        raise Unavailable("power-loss kills the PostgreSQL server, so it needs one that aftercrash started")
-    return plan(bench.job, time.time() + (bench.deadline - time.time()) * PLANNING_SHARE)
-
-
-def perform(bench: Bench, unit: Unit, known: Collection[Key] = ()) -> Counts:
-    bench.known = known
-    try:
-        if unit.cases:
-            Sweep(bench, unit).run()
-        else:
-            # Hypothesis takes a while to load, and many commands never need it.
-            from aftercrash.search.walks import run_walks
-
-            run_walks(bench, unit)
-    except RaisedWithNoFault as raised:
-        raise explained_raise(bench, raised) from None
-    return bench.counts
 
 
 class Work(NamedTuple):
@@ -88,7 +69,10 @@ class Run:
         self._replaying = bool(self.records.by_name)
         if self._replaying:
             self.waiting.appendleft(Work(Task(job, replay_records, (self.records,)), self._take_records))
-        self._baseline = baseline
+        self._baseline, self._policy = baseline, Policy.of(job)
+        self._surveyed: dict[int, list[Kind]] = {}
+        self._met: set[str] = set()
+        self._stopped = False
         self._started: float | None = None
         self._search_started: float | None = None
         self._unconfirmed: dict[Hashable, Sighting] = {}
@@ -99,9 +83,9 @@ class Run:
     def next_task(self) -> Task:
         task, take = self.waiting.popleft()
         self._started = self._started or time.time()
-        if task.function is perform:
+        if task.function is prepare:
             self._search_started = self._search_started or time.time()
-        task = task._replace(deadline=self._deadline(grace=task.function not in (prepare, perform)))
+        task = task._replace(deadline=self._deadline(task.function))
         self.running[id(task)] = Work(task, take)
         return task
 
@@ -133,10 +117,15 @@ class Run:
             self.outcome.shortfalls.append(cut)
         self.finished, self.result = True, result_of(self.job, self._blank, self.outcome)
 
-    def _deadline(self, grace: bool) -> float:
-        if (budget := self.job.search.budget) is None or self._started is None:
+    def _deadline(self, function: Callable[..., Any]) -> float:
+        """A profile's own time limits the search alone. A budget covers the records and the reduction too."""
+        seconds, budget = self._policy.seconds, self.job.search.budget
+        if seconds is None or self._started is None:
             return math.inf
-        return self._started + budget + (max(LEAST_GRACE, budget * GRACE_SHARE) if grace else 0)
+        if function in SEARCHING:
+            began = self._search_started if budget is None and self._search_started else self._started
+            return began + seconds * (SURVEY_SHARE if function is survey else 1)
+        return math.inf if budget is None else self._started + budget + max(LEAST_GRACE, budget * GRACE_SHARE)
 
     def _take_error(self, work: Work, error: HarnessError | Unavailable) -> None:
         notes = self.outcome.errors if isinstance(error, HarnessError) else self.outcome.shortfalls
@@ -164,30 +153,72 @@ class Run:
         self._note(replayed.sightings)
 
     def _take_plan(self, planned: Plan) -> None:
-        (index, shards), outcome = self.job.search.shard, self.outcome
-        if shards > 1:
-            outcome.plan = digest(self.job.faults, planned.units).hex()
-        outcome.counts.witnessed |= planned.witnessed
-        outcome.counts.undone |= planned.undone
-        if planned.cut_short:
-            outcome.counts.units_cut_short += 1
-        units = planned.units[index - 1 :: shards]
-        self.units = len(units)
-        self.waiting += [
-            Work(Task(self.job, perform, (each, self.known_keys)), self._take_unit) for each in units
-        ]
-        if outcome.errors:
-            self._stop_searching()
+        """Each shard runs the whole survey, as all its other work follows from that. It counts only its own part."""
+        outcome = self.outcome
+        if self.job.search.shard != (1, 1):
+            outcome.plan = digest(self.job.faults, *map(Unit.outline, planned.units)).hex()
+        outcome.counts.witnessed.update(planned.witnessed)
+        outcome.counts.units_cut_short += planned.cut_short
+        outcome.totals[RULES] = planned.rules
+        self.units += sum(map(self._is_ours, range(len(planned.units))))
+        for number, unit in enumerate(planned.units):
+            take = partial(self._take_survey, planned, number)
+            self._search(Work(Task(self.job, survey, (unit, self.known_keys)), take))
+
+    def _take_survey(self, planned: Plan, number: int, surveyed: tuple[Counts, list[Kind]]) -> None:
+        counts, self._surveyed[number] = surveyed
+        if self._is_ours(number):
+            self._count(counts)
+        else:
+            self.outcome.counts.units_cut_short += counts.units_cut_short
+            if counts.is_stalled():
+                self._stop_searching()
+        self._met.update(counts.marks)
+        if len(self._surveyed) == len(planned.units):
+            unmet = {name: cases for name, cases in planned.witnessed.items() if name not in self._met}
+            planned = planned._replace(witnessed=unmet)
+            kinds = [kind for _, found in sorted(self._surveyed.items()) for kind in found]
+            self._search(
+                Work(Task(self.job, arrange, (planned, kinds)), partial(self._take_schedule, planned))
+            )
+
+    def _take_schedule(self, planned: Plan, scheduled: Schedule) -> None:
+        outcome = self.outcome
+        if self.job.search.shard != (1, 1):
+            outcome.schedule = digest(*map(Unit.outline, scheduled.units)).hex()
+        outcome.totals |= scheduled.totals
+        outcome.is_scheduled = True
+        outcome.counts.undone |= scheduled.undone
+        outcome.counts.units_cut_short += scheduled.cut_short
+        for number, unit in enumerate(scheduled.units, len(planned.units)):
+            if self._is_ours(number):
+                self.units += 1
+                self._search(Work(Task(self.job, perform, (unit, self.known_keys)), self._take_unit))
 
     def _take_unit(self, counts: Counts) -> None:
+        self._count(counts)
+        if counts.units_cut_short:
+            self._stop_searching()
+
+    def _is_ours(self, number: int) -> bool:
+        index, shards = self.job.search.shard
+        return number % shards == index - 1
+
+    def _search(self, work: Work) -> None:
+        if self._stopped:
+            self._abandon([work])
+        else:
+            self.waiting.append(work)
+
+    def _count(self, counts: Counts) -> None:
         outcome = self.outcome
         self.units_done += 1
         outcome.counts.add(counts)
         outcome.search_seconds = time.time() - (self._search_started or 0)
         self._note(counts.sightings.values())
-        if outcome.counts.is_stalled() and STALLED not in outcome.shortfalls:
-            outcome.shortfalls.append(STALLED)
-        if counts.units_cut_short or outcome.counts.is_stalled():
+        if outcome.counts.is_stalled():
+            if STALLED not in outcome.shortfalls:
+                outcome.shortfalls.append(STALLED)
             self._stop_searching()
 
     def _take_confirmed(self, confirmed: Confirmed) -> None:
@@ -246,7 +277,7 @@ class Run:
     def _enforce_limits(self) -> None:
         if not (self.waiting and self.has_violation()):
             return
-        if time.time() > self._deadline(grace=True):
+        if time.time() > self._deadline(confirm):
             note = NO_TIME
         elif len([each for each in self.outcome.findings if not each.known]) >= MOST_FINDINGS:
             note = TOO_MANY
@@ -258,14 +289,17 @@ class Run:
         self.waiting.clear()
 
     def _stop_searching(self) -> None:
-        self._abandon(work for work in self.waiting if work.task.function is perform)
-        self.waiting = deque(work for work in self.waiting if work.task.function not in (prepare, perform))
+        self._stopped = True
+        self._abandon(self.waiting)
+        self.waiting = deque(work for work in self.waiting if work.task.function not in SEARCHING)
 
     def _abandon(self, works: Iterable[Work]) -> None:
         counts = self.outcome.counts
-        for unit in (work.task.args[0] for work in works if work.task.function is perform):
+        for task in (work.task for work in works if work.task.function in (survey, arrange, perform)):
             counts.units_cut_short += 1
-            counts.undone |= {(case.start.name, case.depth) for case in unit.cases if case.exhaustive}
+            if task.function is perform:
+                cases = (trial.case for trial in task.args[0].trials if trial.tier == DEPTH)
+                counts.undone |= {(case.start.name, case.depth) for case in cases}
 
 
 def progress(runs: Sequence[Run], pool: Pool, fail_fast: bool = False) -> Iterator[Run]:

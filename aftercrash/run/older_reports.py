@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from aftercrash.api.claims import Claim, Evidence, Milestone
 
@@ -24,3 +24,16 @@ def milestone(place: int, name: str, about: str, limits: Sequence[str], first_cl
             needs[scenario] = backends.split(", ")
     # Only findings under the first claim counted against the first milestone.
     return Milestone(name, about, needs, refuted_by=first_claim if place == 0 else "")
+
+
+def depths(starts: Iterable[tuple[str, int, int]]) -> str:
+    """What a report with no tiers says of its coverage, from each start's complete and planned depth."""
+    groups: dict[str, list[str]] = {}
+    for start, complete, planned in starts:
+        text = f"complete to depth {complete}" if complete else "no depth complete"
+        if complete < planned:
+            text += f" of {planned}"
+        if planned:
+            groups.setdefault(text, []).append(start)
+    listed = "; ".join(f"{text} from {', '.join(names)}" for text, names in groups.items())
+    return f"exhaustive: {listed or 'none in this profile'}"

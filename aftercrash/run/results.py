@@ -15,12 +15,12 @@ from aftercrash.findings.causes import grouped
 from aftercrash.findings.finding import Finding
 from aftercrash.findings.records import RecordResult
 from aftercrash.run.fingerprint import code_digest
-from aftercrash.run.schema import Depth, Origin, PointCount, Property, Result, TargetInfo
+from aftercrash.run.schema import Depth, Origin, PointCount, Property, Result, TargetInfo, Tier
 from aftercrash.sandbox.files import seccomp
 from aftercrash.search.policy import Policy
 from aftercrash.traces.trace import CRASH, LEASE_EXPIRY, LOST_RESPONSE
 
-SUMMED = ("traces", "steps", "skipped_points", "real_kills", "restarts", "images_checked", "traces_cut_short")
+SUMMED = ("traces", "steps", "images", "real_kills", "restarts", "images_checked", "traces_cut_short")
 """The counts that a result holds as they are, and that shards add up."""
 
 
@@ -35,6 +35,11 @@ class Outcome:
     shortfalls: list[str] = field(default_factory=list)
     search_seconds: float = 0
     plan: str = ""
+    schedule: str = ""
+    totals: dict[str, int] = field(default_factory=dict)
+    """The size of each tier that counts trials."""
+    is_scheduled: bool = False
+    """The search got as far as planning its faults."""
 
 
 def blank_result(job: Job) -> Result:
@@ -101,6 +106,12 @@ def result_of(job: Job, blank: Result, outcome: Outcome) -> Result:
     _add_counts(result, job, counts)
     result.search_seconds, result.plan = round(outcome.search_seconds, 3), outcome.plan
     result.findings, result.records = grouped(outcome.findings), outcome.records
+    result.schedule = outcome.schedule
+    for depth in [] if outcome.is_scheduled else result.exhaustive:
+        depth.complete = 0
+    result.set_tiers(
+        [Tier(name=name, done=counts.done[name], total=total) for name, total in outcome.totals.items()]
+    )
     result.errors = list(outcome.errors)
     result.shortfalls = list(dict.fromkeys([*outcome.shortfalls, *_shortfalls(job, outcome)]))
     whole = result.traces and result.shard == (1, 1) and not (result.budget_cut or outcome.shortfalls)

@@ -11,6 +11,7 @@ from aftercrash.findings.finding import Finding
 from aftercrash.findings.records import RecordResult
 from aftercrash.run import older_reports
 from aftercrash.run.verdict import EXIT, Verdict, verdict_of, worst
+from aftercrash.search.trials import CRASHES, DEPTH, RECORDS, RULES
 
 
 class TargetInfo(BaseModel):
@@ -53,6 +54,13 @@ class Depth(BaseModel):
     start: str
     planned: int
     complete: int
+
+
+class Tier(BaseModel):
+    name: str
+    done: int
+    total: int
+    """For `depth`, both are numbers of steps past a set-up."""
 
 
 class Change(BaseModel):
@@ -122,8 +130,10 @@ class Result(BaseModel):
     traces: int = 0
     steps: int = 0
     crash_states: int = 0
+    images: int = 0
     recovered_outcomes: int = 0
     skipped_points: int = 0
+    """What the `crashes` tier left undone."""
     real_kills: int = 0
     restarts: int = 0
     images_checked: int = 0
@@ -134,7 +144,9 @@ class Result(BaseModel):
     faults_unfired: dict[str, int] = {}
     never_crashed: list[str] = []
     """Verbs that wrote, and met no crash."""
+    tiers: list[Tier] = []
     exhaustive: list[Depth] = []
+    """The `depth` tier, for each start."""
     findings: list[Finding] = []
     records: list[RecordResult] = []
     """How each recorded counterexample of the scenario ran here."""
@@ -154,7 +166,9 @@ class Result(BaseModel):
     declared_milestones: list[Milestone] = []
     search: list[str] = []
     plan: str = ""
-    """In a shard, a digest of the faults and of every shard's units."""
+    """In a shard, a digest of the faults and of the survey's plan."""
+    schedule: str = ""
+    """In a shard, a digest of the work that followed from its survey."""
     code: str = ""
     """In a shard, a digest of the suite, the project's code that it uses, and aftercrash."""
     digests: dict[str, list[str]] = {}
@@ -175,6 +189,28 @@ class Result(BaseModel):
             f"never seen: {each.name}" for each in self.properties if each.required and not each.exercised
         ]
         return [*self.shortfalls, *unfired, *unseen]
+
+    def set_tiers(self, counted: list[Tier]) -> None:
+        """Give it the tiers that count trials, and work out the first and the last."""
+        self.tiers = []
+        if self.records:
+            replayed = sum(each.outcome != "not run" for each in self.records)
+            self.tiers.append(Tier(name=RECORDS, done=replayed, total=len(self.records)))
+        self.tiers += counted
+        planned = max((each.planned for each in self.exhaustive), default=0)
+        if planned and self.shard == (1, 1):
+            unfinished = (each.complete for each in self.exhaustive if each.complete < each.planned)
+            self.tiers.append(Tier(name=DEPTH, done=min(unfinished, default=planned), total=planned))
+        self.skipped_points = sum(each.total - each.done for each in counted if each.name == CRASHES)
+
+    def counted_tiers(self) -> list[Tier]:
+        return [each for each in self.tiers if each.name not in (RECORDS, DEPTH)]
+
+    def left_work_undone(self) -> bool:
+        """Whether some tier is not whole, or was never planned. Depth has no end, so it is left out."""
+        tiers = self.counted_tiers()
+        unplanned = [each.name for each in tiers] == [RULES]
+        return unplanned or any(each.done < each.total for each in tiers)
 
     def all_gaps(self) -> list[str]:
         """Its gaps, or in a comparison, why that is not whole."""

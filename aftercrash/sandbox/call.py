@@ -27,9 +27,11 @@ class Call:
         return Point(kind, path, self._passed[kind, path])
 
     def is_first_at(self, pattern: re.Pattern[str], point: Point) -> bool:
-        """Whether its latest point is its first at any path that fits a pattern."""
-        fitting = sum(count for (_, path), count in self._passed.items() if pattern.match(path))
-        return fitting == 1 and bool(pattern.match(point.path))
+        """Whether its latest point is its first at any path that fits a pattern. Opening one does not count."""
+        fitting = sum(
+            count for (kind, path), count in self._passed.items() if kind != "open" and pattern.match(path)
+        )
+        return fitting == 1 and point.kind != "open" and bool(pattern.match(point.path))
 
     @property
     def raised(self) -> str:

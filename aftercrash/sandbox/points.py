@@ -12,6 +12,7 @@ from aftercrash.api.adapter import Adapter
 from aftercrash.errors import HarnessError, Unavailable
 from aftercrash.sandbox.files.seccomp import FileStop
 from aftercrash.sandbox.stop import Stop
+from aftercrash.traces.trace import CHANGE_NOTHING
 
 RANDOM = (
     r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}",
@@ -60,6 +61,9 @@ class Namer:
         if stop.kind == "sync-all":
             stop.path, stop.durable = "", False
             return True
+        if stop.kind == "open" and not stop.file.startswith(self._data):
+            # Most are the target's own code, and resolving each would slow its start.
+            return False
         if stop.kind == "rename" and not self._holds_state(stop.file) and self._holds_state(stop.source()):
             stop.kind, stop.file = "unlink", stop.source()
         if stop.kind == "write" and stop.file.startswith(self._private) and stop.has_other_names():
@@ -89,7 +93,7 @@ class Namer:
                 f"the target maps {path} into memory, and writes through a mapping can't be seen"
             )
         stop.path = self.canonical(path)
-        stop.durable = stop.kind not in ("lock", "sync", "mkdir") and not self.is_scratch(path)
+        stop.durable = stop.kind not in (*CHANGE_NOTHING, "mkdir") and not self.is_scratch(path)
         return True
 
     def _holds_state(self, file: str) -> bool:

@@ -72,8 +72,8 @@ class Sandbox:
             stack.callback(self.host.close)
             stack.callback(self._forget_processes)
             stack.callback(self.follow_syncs, False)
-            self._copies = Copies(str(self.host.guarded.folder))
-            stack.callback(self._copies.close)
+            self.copies = Copies(str(self.host.guarded.folder))
+            stack.callback(self.copies.close)
             self._boot(installed, backend)
             self.close = stack.pop_all().close
 
@@ -88,7 +88,7 @@ class Sandbox:
         self._write_clock(EPOCH)
         self.namer = Namer(self.adapter, self.data, [f"{self.host.user_folder}/tmp", str(cache.resolve())])
         options = dict(self.adapter.options)
-        self.store = Store(backend, installed.version, store, world, options, self._copies.open)
+        self.store = Store(backend, installed.version, store, world, options, self.copies.open)
         dsn = self.database.url(self.proxy.port) if self.database and self.proxy else ""
         ctx = Context(
             backend, installed.version, store, world, dsn, self._clock, cache, sys.executable, options
@@ -282,10 +282,6 @@ class Sandbox:
             self._sort_leftovers()
         rows = self.database.rows() if self.database else None
         return Image(files, rows, self.memo, self.now, self._leftovers.capture())
-
-    def identity(self, image: Image, whole: bool) -> Hashable:
-        """Equal for equal images, or if not `whole`, for images that differ only in scratch files."""
-        return image.identity() if whole else image.class_of(self.namer.is_scratch)
 
     def outline(self) -> Hashable:
         """The name and size of each file, and of each table."""

@@ -1,18 +1,14 @@
-"""Chooses the steps to run, from the model alone: every one to a depth, and a witness of each kind beyond."""
+"""A step to run, and every such step to a depth."""
 
 from __future__ import annotations
 
-import math
-import re
-import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator
 from itertools import combinations
-from random import Random
 from typing import Any, NamedTuple
 
 from aftercrash.api.contract import Action, Model
-from aftercrash.api.scenario import Effort, Start
-from aftercrash.oracle.space import End, drift, ends, mirrored, moves, origin
+from aftercrash.api.scenario import Start
+from aftercrash.oracle.space import drift, ends, mirrored, moves
 from aftercrash.traces.trace import Step, Trace
 
 
@@ -23,14 +19,9 @@ class Case(NamedTuple):
     prefix: tuple[Action, ...]
     action: Action
     writes: bool
-    exhaustive: bool = False
-    """It counts towards "complete to depth N"."""
-    faulted: bool = False
-    raced: bool = False
-
-    @property
-    def watched(self) -> bool:
-        return self.faulted or self.raced
+    """The model says that it changes the state."""
+    marks: frozenset[str] = frozenset()
+    """The rules that usually decide it, where it was chosen for them."""
 
     @property
     def depth(self) -> int:
@@ -40,8 +31,18 @@ class Case(NamedTuple):
     def identity(self) -> Hashable:
         return self.start, self.prefix, self.action
 
+    @property
+    def length(self) -> int:
+        """Its steps from an empty store."""
+        return len(self.start.actions) + self.depth
+
     def trace_before(self) -> Trace:
         return Trace(tuple(self.start.actions), tuple(map(Step, self.prefix)))
+
+
+def shared_arguments(one: Action, other: Action) -> int:
+    """Requests that share an argument, such as a key, are the likeliest to touch the same thing."""
+    return len(one.args.items() & other.args.items())
 
 
 def every_case(model: Model[Any], start: Start, depth: int, timed: bool) -> Iterator[Case]:
@@ -72,7 +73,7 @@ def every_case(model: Model[Any], start: Start, depth: int, timed: bool) -> Iter
                     continue
                 done[action] = after
                 writes = any(end.writes for end in found)
-                yield Case(start, prefix, action, writes, exhaustive=True)
+                yield Case(start, prefix, action, writes)
                 if not remaining or not (writes or action.verb == "clock"):
                     continue
                 if len(after) == 1:
@@ -80,104 +81,3 @@ def every_case(model: Model[Any], start: Start, depth: int, timed: bool) -> Iter
                         continue
                     seen.add(after[0])
                 level.append(((*prefix, action), after))
-
-
-class Witnesses:
-    """The shortest way to each kind of step, in tiers from the coarsest kinds to the finest."""
-
-    def __init__(
-        self,
-        model: Model[Any],
-        starts: Sequence[Start],
-        transitions: int,
-        timed: bool,
-        deadline: float = math.inf,
-    ) -> None:
-        self._model, self._timed = model, timed
-        self._shapes: dict[tuple[Action, Action], Hashable] = {}
-        self.required: dict[str, Case] = {}
-        self.tiers: list[dict[Hashable, Case]] = [{}, {}, {}, {}, {}]
-        self.cut_short = False
-        for index, start in enumerate(starts):
-            left = len(starts) - index
-            own_deadline = time.time() + (deadline - time.time()) / left
-            transitions -= self._explore(start, transitions // left, own_deadline)
-
-    def verbs(self) -> tuple[str, ...]:
-        return tuple(sorted({case.action.verb for case in self.tiers[2].values()}))
-
-    def choose(self, effort: Effort, faults_reach: Callable[[str], bool], random: Random) -> list[Case]:
-        """Each `sometimes`, then as many others as the effort allows. The first that write meet faults."""
-        ranked: list[Case] = []
-        for number, tier in enumerate(self.tiers):
-            shuffled = random.sample(list(tier.values()), len(tier))
-            # Among the finest kinds, chance takes the place of depth, so that seeds differ.
-            ranked += sorted(shuffled, key=lambda case: case.depth) if number < 2 else shuffled
-        chosen = list(
-            dict.fromkeys([*list(dict.fromkeys(ranked))[: effort.witnesses], *self.required.values()])
-        )
-        faulted = set(
-            [case for case in chosen if case.writes and faults_reach(case.action.verb)][: effort.faulted]
-        )
-        return [case._replace(faulted=case in faulted, raced=case in faulted) for case in chosen]
-
-    def _explore(self, start: Start, most: int, deadline: float) -> int:
-        model, first, count = self._model, origin(self._model, start), 0
-        frontier: list[tuple[Any, tuple[Action, ...], Hashable]] = [(first, (), None)]
-        seen = {first}
-        for reached, prefix, last in frontier:
-            for state in drift(model, [reached]):
-                for action in moves(model, state, self._timed):
-                    for end in ends(model, state, action)[:1]:
-                        count += 1
-                        shape = self._note(Case(start, prefix, action, end.writes), end, last)
-                        if end.state not in seen:
-                            seen.add(end.state)
-                            frontier.append((end.state, (*prefix, action), shape))
-            if count >= most:
-                break
-            if time.time() > deadline:
-                self.cut_short = True
-                break
-        return count
-
-    def _note(self, case: Case, end: End, last: Hashable) -> Hashable:
-        action, request = case.action, end.request
-        if (shape := self._shapes.get((action, request))) is None:
-            shape = self._shapes[action, request] = self._shape(action, request)
-        if (old := self.tiers[4].get((shape, end.marks, end.writes, last))) and len(old.prefix) <= len(
-            case.prefix
-        ):
-            return shape
-        kinds = (
-            (0, (request.verb, end.writes)),
-            *((1, (action.verb, request.verb, end.writes, mark)) for mark in sorted(end.marks)),
-            (2, (action.verb, request.verb, end.marks)),
-            (3, (shape, end.marks)),
-            (4, (shape, end.marks, end.writes, last)),
-        )
-        for number, kind in kinds:
-            tier = self.tiers[number]
-            if (old := tier.get(kind)) is None or case.depth < old.depth:
-                tier[kind] = case
-                for name in end.marks.intersection(self._model.sometimes):
-                    self.required[name] = min(
-                        self.required.get(name, case), case, key=lambda each: each.depth
-                    )
-        return shape
-
-    def _shape(self, action: Action, request: Action) -> Hashable:
-        """An action, less who does it and to which numbered thing."""
-
-        def blank(value: Any) -> Any:
-            if value in self._model.interchangeable:
-                return value == action.actor
-            return re.sub(r"\d+", "#", value) if isinstance(value, str) else value
-
-        given = tuple(name for name, value in request.args.items() if value not in (None, False, ()))
-        return (
-            action.verb,
-            request.verb,
-            given,
-            *((name, blank(value)) for name, value in action.args.items()),
-        )

@@ -26,19 +26,22 @@ class Ending(NamedTuple):
 class KillCheck:
     def __init__(self, bench: Bench, by_image: Callable[[CrashState], Ending | None]) -> None:
         self._bench, self._by_image = bench, by_image
+        self._killed_at: dict[int, CrashState] = {}
 
-    def sample(self, states: list[CrashState], wanted: int, random: Random) -> dict[int, Ending]:
-        """How some of the crash states end after a real kill, by their `id`.
+    def sample(self, states: list[CrashState], random: Random) -> dict[int, Ending]:
+        """How one of the crash states ends after a real kill, by its `id`.
 
+        The kill may come at any point whose image is taken to be alike, so that this shortcut is checked too.
         A new process may number its points otherwise, and its threads may stand elsewhere. Then the kill does
         not give the same crash state, and another is tried.
         """
-        crashes = [each for each in states if each.fault.kind == CRASH]
+        crashes = [each for each in states if each.left.fault.kind == CRASH]
         endings, counts = {}, self._bench.counts
         missed = counts.images_not_checked
-        for tried, state in enumerate(random.sample(crashes, min(len(crashes), wanted * SAMPLE_TRIES))):
-            if tried == wanted + counts.images_not_checked - missed or self._bench.must_stop():
+        for tried, state in enumerate(random.sample(crashes, min(len(crashes), SAMPLE_TRIES))):
+            if tried > counts.images_not_checked - missed or self._bench.must_stop():
                 break
+            self._killed_at[id(state)] = state._replace(left=random.choice(state.alike.members))
             if ending := self._by_kill(state):
                 endings[id(state)] = ending
         return endings
@@ -64,7 +67,7 @@ class KillCheck:
             bench.counts.images_not_checked += 1
 
     def _by_kill(self, state: CrashState) -> Ending | None:
-        bench, trace = self._bench, state.trace()
+        bench, trace = self._bench, self._killed_at[id(state)].trace()
         bench.sandbox.watch(True)
         execution = bench.fresh(empty=True, power=trace.loses_power())
         execution.play(trace)

@@ -1,4 +1,4 @@
-"""Runs a unit's cases: each on the real target, and each of its crash states through the target's recovery.
+"""Runs a unit's trials on the real target.
 
 Lock files name the process that made them. So all the images of a unit are taken first, the target is
 restarted, and only then are they judged.
@@ -7,40 +7,30 @@ restarted, and only then are they judged.
 from __future__ import annotations
 
 import time
-from collections import Counter
-from collections.abc import Hashable, Iterator
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import groupby
 from random import Random
-from typing import Any
+from typing import NamedTuple
 
-from aftercrash.errors import HarnessError
+from aftercrash.api.contract import Action
 from aftercrash.execute.bench import Bench
-from aftercrash.execute.execution import Execution
-from aftercrash.execute.faults import faults_at
-from aftercrash.sandbox.files import seccomp
-from aftercrash.sandbox.image import Image
-from aftercrash.search.cases import Case
-from aftercrash.search.crash_images import CrashImages, CrashState, WritePoint, after_reply
+from aftercrash.execute.execution import Execution, Passed
+from aftercrash.execute.faults import KINDS
+from aftercrash.search.crash_images import Alike, CrashImages, CrashState, after_reply
 from aftercrash.search.kills import Ending, KillCheck
-from aftercrash.search.plan import Unit
-from aftercrash.search.policy import Policy
-from aftercrash.search.races import races
+from aftercrash.search.recording import Recorder, Recording
+from aftercrash.search.trials import DEPTH, Hold, Trial, Unit
 from aftercrash.traces.digest import digest
 from aftercrash.traces.failure import Key
-from aftercrash.traces.masking import masked
 from aftercrash.traces.trace import (
-    CALLER_ONLY,
-    CRASH,
-    IO_ERROR,
-    LEASE_EXPIRY,
     LOST_RESPONSE,
     PAUSE,
     POWER_LOSS,
-    REPLY,
     RESTART,
-    TORN_WRITE,
+    RETRY,
     Fault,
+    Point,
     Step,
     Trace,
 )
@@ -48,250 +38,247 @@ from aftercrash.traces.trace import (
 RECORDING_SHARE = 0.25
 
 
+class Due(NamedTuple):
+    """A crash state that waits to be judged, and the steps to take from it before its recovery."""
+
+    trial: Trial
+    state: CrashState
+    then: tuple[Step, ...] = ()
+
+
 class Sweep:
     def __init__(self, bench: Bench, unit: Unit) -> None:
-        self.bench, self.sandbox, self.counts, self.cases = bench, bench.sandbox, bench.counts, unit.cases
-        self.random, self.policy, self.faults = Random(unit.seed), Policy.of(bench.job), bench.job.faults
+        self._bench, self._sandbox, self._counts = bench, bench.sandbox, bench.counts
+        self._trials, self._random, self._faults = unit.trials, Random(unit.seed), bench.job.faults
+        self._recorder = Recorder(bench)
         self._explored: set[Hashable] = set()
         self._failed: set[Key] = set(bench.known)
-        self._unwatched: list[tuple[Case, tuple[Step, ...]]] = []
+        self._unfinished: set[Trial] = set()
+        self._due: list[Due] = []
+        self._unwatched: list[tuple[Trial, tuple[Step, ...]]] = []
         """Faults that need no point. They wait until the target runs unwatched, which is quicker."""
 
     def run(self) -> None:
-        states: list[CrashState] = []
-        for case in self._in_time([case for case in self.cases if case.watched]):
-            if not states:
-                # Under a budget, taking images stops while there is still time to judge them.
-                enough = time.time() + (self.bench.deadline - time.time()) * RECORDING_SHARE
-            self.sandbox.watch(True)
-            states += self._run_watched(case)
+        enough = 0.0
+        for _, group in groupby(self._trials, lambda trial: trial.case.identity):
+            if not self._due:
+                # Under a time limit, taking images stops while there is still time to judge them.
+                enough = time.time() + (self._bench.deadline - time.time()) * RECORDING_SHARE
+            self._run_case(list(group))
             if time.time() > enough:
-                self._judge_all(states)
-                states = []
-        self._judge_all(states)
-        self._run_plain([case for case in self.cases if not case.watched])
+                self._judge_all()
+        self._judge_all()
+        for trial in self._trials:
+            if trial not in self._unfinished:
+                self._counts.done[trial.tier] += 1
+            elif trial.tier == DEPTH:
+                self._counts.undone.add((trial.case.start.name, trial.case.depth))
 
-    def _judge_all(self, states: list[CrashState]) -> None:
-        # A torn write is what sets off a repair, so every profile crashes the recovery from one for each case.
-        torn = [each for each in states if each.fault.how == TORN_WRITE]
-        sampled = {each.case: each for each in self.random.sample(torn, len(torn))}
-        if twice := states if self.policy.every_recovery else list(sampled.values()):
-            states += self._crash_again(twice)
+    def _run_case(self, trials: list[Trial]) -> None:
+        if self._out_of_time(*trials):
+            return
+        self._sandbox.watch(bool(set(self._faults) & set(KINDS)))
+        recorded = [trial for trial in trials if trial.by_image or trial.tier == DEPTH]
+        if recorded:
+            self._record(recorded)
+        races: dict[Hashable, list[Trial]] = defaultdict(list)
+        for trial in (each for each in trials if not each.by_image and each.tier != DEPTH):
+            if trial.hold:
+                races[trial.steps[1:], trial.hold.stretch].append(trial)
+            elif trial.crashes_last:
+                self._crash_last(trial, self._reach(trial, trial.steps[:-1], POWER_LOSS in self._faults))
+            elif Trace((), trial.steps).needs_points():
+                self._play(trial, trial.steps)
+            else:
+                self._unwatched.append((trial, trial.steps))
+        for stretch in races.values():
+            self._race(stretch)
+
+    def _record(self, trials: list[Trial]) -> None:
+        """Run the case with no fault, and note the crash states that its trials ask for."""
+        case, named = trials[0].case, any(trial.by_image for trial in trials)
+        power = POWER_LOSS in self._faults and (named or case.writes)
+        if not (recording := self._recorder.record(case, power, bare=named)):
+            self._unfinished.update(trials)
+            return
+        for trial in trials:
+            if trial.by_image:
+                self._note_named(trial, recording)
+            elif self._bench.scenario.faults_reach(case.action.verb) and case.action.verb != "clock":
+                self._note_all(trial, recording)
+
+    def _note_named(self, trial: Trial, recording: Recording) -> None:
+        (action, fault), *then = trial.steps
+        if fault and (found := recording.images.of(fault)):
+            self._due.append(Due(trial, CrashState(recording.before, action, *found), tuple(then)))
+        elif not fault and then[0].fault and (alike := recording.later.get(then[0].fault.how)):
+            self._due.append(Due(trial, CrashState(recording.after, RESTART, alike.members[0], alike)))
+        else:
+            self._unfinished.add(trial)
+            self._counts.unfired[fault.kind if fault else POWER_LOSS] += 1
+
+    def _note_all(self, trial: Trial, recording: Recording) -> None:
+        case, images = trial.case, recording.images
+        if not case.writes and len({each.group for each in images.distinct()}) < 2:
+            return
+        self._note_each(trial, recording.before, case.action, images.distinct())
+        self._note_each(trial, recording.after, RESTART, recording.later.values())
+        if LOST_RESPONSE in self._faults:
+            self._unwatched.append((trial, (Step(case.action, Fault(LOST_RESPONSE)),)))
+
+    def _note_each(self, trial: Trial, before: Execution, action: Action, distinct: Iterable[Alike]) -> None:
+        """Any image may stand for those that are like it, so that over many steps each is tried."""
+        for alike in distinct:
+            left = self._random.choice(alike.members)
+            if left.fault.kind in self._faults:
+                self._due.append(Due(trial, CrashState(before, action, left, alike)))
+
+    def _race(self, stretch: list[Trial]) -> None:
+        """A rival that blocks at both ends of a stretch of points is the same case all along it."""
+        if len(stretch) > 2:
+            stretch.sort(key=lambda trial: trial.hold or Hold(0, 0))
+            blocked = [self._play(trial, trial.steps) for trial in (stretch[0], stretch[-1])]
+            if all(blocked):
+                return
+            stretch = stretch[1:-1]
+        for trial in stretch:
+            self._play(trial, trial.steps)
+
+    def _reach(
+        self, trial: Trial, steps: tuple[Step, ...], power: bool = False, may_move: bool = True
+    ) -> Execution | None:
+        """An execution that has taken the steps with their real faults."""
+        self._recorder.end()
+        if self._out_of_time(trial):
+            return None
+        trace = Trace((), steps)
+        if not (execution := self._bench.reach(trial.case.trace_before(), power or trace.loses_power())):
+            self._unfinished.add(trial)
+            return None
+        execution.notes_points = sum(bool(step.fault and step.fault.kind == PAUSE) for step in steps) > 1
+        for index, step in enumerate(steps):
+            record = execution.step(step)
+            if record.failure:
+                break
+            if not step.fault or record.fault or execution.calls.running():
+                continue
+            if index == 0 or not may_move:
+                self._unfinished.add(trial)
+                continue
+            # A second hold's point was learnt from another request of that verb, which may have written another
+            # file. A rival that wrote nothing has no commit to be held before.
+            self._counts.unfired -= Counter([step.fault.kind])
+            if point := _stand_in(step.fault.at, record.own_points()):
+                self._bench.end(execution)
+                moved = trace.with_fault(index, step.fault._replace(at=point))
+                return self._reach(trial, moved.steps, power, may_move=False)
+        return execution
+
+    def _play(self, trial: Trial, steps: tuple[Step, ...]) -> bool:
+        """Run the steps and their recovery. Returns whether they passed, with a rival that had to wait."""
+        if not (execution := self._reach(trial, steps)):
+            return False
+        blocked = any(event.note == "blocked" for event in execution.timeline.events)
+        self._bench.end(execution)
+        return blocked and not execution.failure
+
+    def _crash_last(self, trial: Trial, execution: Execution | None) -> None:
+        """Take the images of a trial's last step, from an execution that stands before it."""
+        if not execution:
+            return
+        action, power = trial.steps[-1].action, POWER_LOSS in self._faults
+        if action == RETRY and not execution.failure:
+            action = execution.next_recovery() or RETRY
+        before, images = execution.copy(), CrashImages(self._sandbox, power)
+        if not execution.failure and not execution.step(Step(action), images).failure:
+            by_class = {alike.group: alike for alike in images.distinct()}
+            if len(by_class) > 1:
+                self._note_each(trial, before, action, by_class.values())
+                if power:
+                    self._note_each(trial, execution.copy(), RESTART, after_reply(self._sandbox).values())
+        self._bench.end(execution)
+
+    def _judge_all(self) -> None:
+        self._recorder.end()
+        again = [each for each in self._due if each.then and each.trial.crashes_last]
+        self._due = [each for each in self._due if not (each.then and each.trial.crashes_last)]
+        for number, (trial, state, _) in enumerate(again):
+            if self._out_of_time(trial):
+                continue
+            # The first kill ends the processes that the images name. A recovery has its own, for its start-up.
+            if number == 0 or trial.steps[-1].action == RETRY:
+                self._sandbox.kill()
+            execution = state.put_back()
+            self._sandbox.follow_syncs(POWER_LOSS in self._faults)
+            self._crash_last(trial, execution)
+        due, self._due, self._explored = self._due, [], set()
         # A sampled kill also ends the processes that the images were taken of, which have to die anyway.
-        check = KillCheck(self.bench, self._judge_afresh)
-        killed = check.sample(states, self.policy.effort.kills, self.random)
-        self.sandbox.watch(False)
+        check = KillCheck(self._bench, self._judge_afresh)
+        killed = check.sample([each.state for each in due if not each.then], self._random)
+        if due or self._unwatched:
+            self._sandbox.watch(False)
         while self._unwatched:
             self._play(*self._unwatched.pop(0))
-        endings, alike = {}, Counter[Hashable]()
-        for state in states:
-            place = (id(state.before), state.fault._replace(at=REPLY))
-            if self.bench.must_stop():
-                self._leave(state.case)
-            else:
-                endings[id(state)] = self._judge(state, alike[place], whole=id(state) in killed)
-            alike[place] += 1
-        for state in states:
-            if id(state) in killed and (ending := endings.get(id(state))):
+        for state, ending in list(self._endings(due, killed)):
+            if id(state) in killed:
                 check.compare(state, ending, killed[id(state)])
 
-    def _run_plain(self, cases: list[Case]) -> None:
-        for prefix, group in groupby(cases, Case.trace_before):
-            execution = None
-            for case in self._in_time(list(group)):
-                if not (execution := execution or self.bench.reach(prefix)):
-                    self._leave(case)
-                    continue
-                before = execution.judge.oracle.candidates
-                self._take(execution, case)
-                changed = execution.judge.oracle.candidates != before or case.action.verb == "clock"
-                if changed or execution.failure:
-                    self.bench.end(execution)
-                    execution = None
-                else:
-                    # An action that changed nothing leaves the target ready for the next one.
-                    self.counts.traces += 1
+    def _endings(self, due: list[Due], killed: dict[int, Ending]) -> Iterator[tuple[CrashState, Ending]]:
+        for trial, state, then in due:
+            if not self._out_of_time(trial) and (ending := self._judge(state, then, id(state) in killed)):
+                yield state, ending
 
-    def _take(self, execution: Execution, case: Case, images: CrashImages | None = None) -> bool:
-        """Take a case's own step, and return whether it ran and passed."""
-        record, job = execution.step(Step(case.action), images), self.bench.job
-        if job.search.observe and record.ran and not record.failure:
-            seen = masked((record.reply, record.view), job.dsn)
-            self.counts.observed[case.start.name, (*case.prefix, case.action)] = seen
-        return record.ran and not record.failure
-
-    def _run_watched(self, case: Case) -> list[CrashState]:
-        """Run a case with no fault and take its images. Then run it under each fault that needs a live process."""
-        power, effort = POWER_LOSS in self.faults, self.policy.effort
-        if not (execution := self.bench.reach(case.trace_before(), power)):
-            self._leave(case)
-            return []
-        by_class = effort.classes_from is not None and case.depth >= effort.classes_from and not case.raced
-        images = CrashImages(self.sandbox, self.faults, self.policy.every_image and not by_class, self.random)
-        before, first = execution.copy(), self.sandbox.capture()
-        passed = self._take(execution, case, images)
-        view, memo, states = execution.judge.view, self.sandbox.memo, []
-        if passed:
-            states = [CrashState(case, before, case.action, *each) for each in images.taken()]
-            if power:
-                after = execution.copy()
-                states += [CrashState(case, after, RESTART, *each) for each in after_reply(self.sandbox)]
-            if view != before.judge.view and len(images.points) == 1 and not seccomp.missing():
-                raise HarnessError(
-                    f"{case.action} changed the readback with no write in the watched folder or database. "
-                    "Keep the store under ctx.store or at ctx.dsn, and write it from the driver's processes"
-                )
-        sound = not execution.failure
-        self.bench.end(execution)
-        self.counts.skipped_points += images.skipped
-        if not sound:
-            self._leave(case)
-            return []
-        if view != before.judge.view:
-            self._check_reader(first, memo, view)
-        if images.points and case.writes:
-            self._run_live_faults(case, before, images.points)
-        if case.faulted and effort.images is not None and len(states) > effort.images:
-            self._leave(case)
-            self.counts.skipped_points += len(states) - effort.images
-            return self.random.sample(states, effort.images)
-        return states if case.faulted else []
-
-    def _check_reader(self, before: Image, memo: dict[str, Any], view: Any) -> None:
-        """A reader that shows the driver's memo would show a step's effect even in the store from before it."""
-        echoed = False
-        if memo != before.memo and not self.counts.changes_read_from_store:
-            self.sandbox.restore(before._replace(memo=memo))
-            with suppress(Exception):
-                echoed = self.sandbox.read() == view
-        if echoed:
-            self.counts.changes_read_from_memo += 1
-        else:
-            self.counts.changes_read_from_store += 1
-
-    def _run_live_faults(self, case: Case, before: Execution, points: list[WritePoint]) -> None:
-        every = list(self._live_faults(case, points)) if case.faulted else []
-        if PAUSE in self.faults and case.raced:
-            bench, timed = self.bench, LEASE_EXPIRY in self.faults
-            single = self.sandbox.memory.one_process_for_each_actor
-            found = races(
-                bench.scenario,
-                bench.model,
-                before.states()[0],
-                case.action,
-                points,
-                timed,
-                single,
-                self.random,
-            )
-            every += found[: self.policy.effort.races]
-        for steps in every:
-            if Trace((), steps).needs_points():
-                self._play(case, steps)
-            else:
-                self._unwatched.append((case, steps))
-
-    def _live_faults(self, case: Case, points: list[WritePoint]) -> Iterator[tuple[Step, ...]]:
-        """The faults that no image can stand for, as a process has to live through them."""
-        action, faults = case.action, []
-        if LOST_RESPONSE in self.faults:
-            cuts = [each for each in points if each.point.on_wire]
-            wanted = len(cuts) if self.policy.every_point else min(len(cuts), int(case.raced))
-            others = self.random.sample(cuts, wanted)
-            chosen = [each.point for each in cuts if each.commits or each in others]
-            faults += faults_at(LOST_RESPONSE, [REPLY, *chosen])
-        if IO_ERROR in self.faults:
-            faults += self._io_errors(points)
-        if CRASH in self.faults and case.raced:
-            faults.append(Fault(CRASH, self.random.choice(points).point, CALLER_ONLY))
-        yield from ((Step(action, fault),) for fault in faults)
-        if POWER_LOSS in self.faults and self.sandbox.server and case.raced:
-            yield Step(action), Step(RESTART, Fault(POWER_LOSS, how="all"))
-            yield (Step(action, Fault(POWER_LOSS, self.random.choice(points).point, "all")),)
-
-    def _io_errors(self, passed: list[WritePoint]) -> list[Fault]:
-        every = self.policy.every_point
-        points = [each.point for each in passed if each.point.on_wire and (every or each.commits)]
-        points += [
-            each.point for each in passed if not each.point.on_wire and faults_at(IO_ERROR, [each.point])
-        ]
-        if every:
-            return faults_at(IO_ERROR, points)
-        one_of_each = {(point.kind, point.path): point for point in self.random.sample(points, len(points))}
-        return [fault for fault in faults_at(IO_ERROR, one_of_each.values()) if fault.how != "ENOSPC"]
-
-    def _play(self, case: Case, steps: tuple[Step, ...]) -> None:
-        trace = Trace((), steps)
-        if self.bench.must_stop():
-            self._leave(case)
-        elif execution := self.bench.reach(case.trace_before(), trace.loses_power()):
-            execution.play(trace)
-            self.bench.end(execution)
-
-    def _judge(self, state: CrashState, nth: int, whole: bool) -> Ending | None:
-        """Recover the `nth` image of its class. Returns how it ended, unless it failed.
+    def _judge(self, state: CrashState, then: tuple[Step, ...], whole: bool) -> Ending | None:
+        """Recover an image. Returns how it ended, unless it failed.
 
         Every image goes through the target's retry. Most are then alike, in the model and in the names and
         sizes of their files, and unless `whole` the rest of the fair schedule is run once for all of those.
         """
-        execution, places = state.put_back(), []
+        execution, places = self._put_back(state, then), []
         left = execution.judge.view
-        if nth and execution.crash_state:
-            execution.crash_state = digest(execution.crash_state, nth)
-        shares = not whole and not self.policy.every_recovery and self.sandbox.memory.reuses_processes
+        if not then:
+            self._counts.images += len(state.alike.members)
+        if state.alike.nth and execution.crash_state:
+            execution.crash_state = digest(execution.crash_state, state.alike.nth)
+        shares = not whole and self._sandbox.memory.reuses_processes
 
         def is_explored() -> bool:
             if shares:
-                places.append(
-                    (state.case.identity, *execution.judge.oracle.candidates, self.sandbox.outline())
-                )
+                candidates = execution.judge.oracle.candidates
+                places.append((id(state.before), then, *candidates, self._sandbox.outline()))
             return shares and places[-1] in self._explored
 
-        self.bench.end(execution, is_explored)
+        self._bench.end(execution, is_explored)
         if not execution.failure:
             self._explored.update(places)
             return Ending(left, execution.judge.view)
         if execution.failure.key() not in self._failed:
             self._failed.add(execution.failure.key())
-            self.bench.refuse_stale_memory(
-                lambda: self._judge_afresh(state) is None, f"the recovery from {state}"
+            self._bench.refuse_stale_memory(
+                lambda: self._judge_afresh(state, then) is None, f"the recovery from {state}"
             )
         return None
 
-    def _judge_afresh(self, state: CrashState) -> Ending | None:
+    def _judge_afresh(self, state: CrashState, then: tuple[Step, ...] = ()) -> Ending | None:
         """Recover an image once more, to see whether it ends alike. That is no new trace."""
-        execution = state.put_back()
+        execution = self._put_back(state, then)
         left = execution.judge.view
         execution.recover()
         return None if execution.failure else Ending(left, execution.judge.view)
 
-    def _crash_again(self, states: list[CrashState]) -> list[CrashState]:
-        """The crash states of the first step of each recovery, from one image of each class."""
-        self.sandbox.kill()
-        again = []
-        classes = {
-            (each.case, each.action, self.sandbox.identity(each.image, whole=False)): each for each in states
-        }
-        for state in classes.values():
-            if self.bench.must_stop():
-                self._leave(state.case)
-                continue
-            execution = state.put_back()
-            if not execution.failure and (action := execution.next_recovery()):
-                before, images = execution.copy(), CrashImages(self.sandbox, (CRASH,), False, self.random)
-                if not execution.step(Step(action), images).failure:
-                    again += [CrashState(state.case, before, action, *each) for each in images.taken()]
-            if execution.failure:
-                self.bench.end(execution)
-        return again
+    def _put_back(self, state: CrashState, then: tuple[Step, ...]) -> Execution:
+        execution = state.put_back()
+        if then and not execution.failure:
+            execution.play(Trace((), then))
+        return execution
 
-    def _in_time(self, cases: list[Case]) -> Iterator[Case]:
-        for case in cases:
-            if self.bench.must_stop():
-                self._leave(case)
-            else:
-                yield case
+    def _out_of_time(self, *trials: Trial) -> bool:
+        if self._bench.must_stop():
+            self._unfinished.update(trials)
+        return self._counts.units_cut_short > 0
 
-    def _leave(self, case: Case) -> None:
-        if case.exhaustive:
-            self.counts.undone.add((case.start.name, case.depth))
+
+def _stand_in(point: Point, passed: list[Passed]) -> Point | None:
+    """The first durable point of the same kind, or else the last of any kind."""
+    durable = [each.point for each in passed if each.durable]
+    return next((each for each in durable if each.kind == point.kind), durable[-1] if durable else None)

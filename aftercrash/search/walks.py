@@ -14,8 +14,8 @@ from hypothesis.stateful import run_state_machine_as_test
 from aftercrash.errors import HarnessError
 from aftercrash.execute.bench import Bench
 from aftercrash.search.machine import Machine, with_rules
-from aftercrash.search.plan import Unit
 from aftercrash.search.policy import Policy
+from aftercrash.search.trials import Unit
 from aftercrash.search.walk import Aim, Kind, Walk
 from aftercrash.traces.trace import LOST_RESPONSE
 
@@ -80,7 +80,7 @@ def run_walks(bench: Bench, unit: Unit) -> None:
         derandomize=False,
         max_examples=2,
         phases=[Phase.generate],
-        stateful_step_count=Policy.of(bench.job).effort.length + 1,
+        stateful_step_count=Policy.of(bench.job).walk_length + 1,
         suppress_health_check=list(HealthCheck),
         verbosity=Verbosity.quiet,
     )

@@ -21,8 +21,14 @@ FORMS = {
 """The forms of each fault at a point. For a power loss, the form says which unsynced changes are lost."""
 
 
+ONLY_FOR_HOLDS = ("lock", "open")
+"""Kinds of point that are there because races live in the gap before them."""
+CHANGE_NOTHING = (*ONLY_FOR_HOLDS, "sync")
+"""Kinds of point after which a kill leaves what it would have left before."""
+
+
 class Point(NamedTuple):
-    """A place in a call, just before a durable operation."""
+    """A place in a call, just before an operation on the store."""
 
     kind: str
     path: str = ""
@@ -75,6 +81,8 @@ class Step(NamedTuple):
 RESTART = Action("restart", "")
 RETRY = Action("retry", "")
 CONTINUE = Action("continue", "")
+LONG_WAIT = Action("clock", "", seconds=3600, ages_files=True)
+"""Long enough for a lock file to be taken for stale."""
 CLOCK_MOVES = {"before": -1, "at": 0, "past": 1}
 
 

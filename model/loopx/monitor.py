@@ -143,6 +143,8 @@ class Monitors(Shown[State]):
             yield Action("poll", **OBSERVATIONS[0])
         if any(beat.settled for beat in state.beats):
             yield from (Action("repeat"), Action("repeat", hash="h3"))
+            # The first poll's hash again, with another meaning.
+            yield Action("repeat", material=True, successor="follow-up")
 
     def bind(self, state: State, action: Action) -> Action | None:
         if action.verb in ("soften", "watch", "look"):

@@ -1,5 +1,5 @@
 import pytest
-from toys.till import GENEROUS, REFUSED, TORN, WHOLE, till_fixture  # noqa: F401
+from toys.till import GENEROUS, REFUSED, TORN, TORN_REFUND, WHOLE, till_fixture  # noqa: F401
 
 HARMLESS = ("import json, os", "import os, json")
 
@@ -18,8 +18,8 @@ def test_mutants_are_caught_and_the_properties_left_over_are_named(till):
 
 
 def test_a_mutant_that_quick_misses_is_sought_in_the_profile_that_was_asked_for(till):
-    shallow = ("depth=(2, 2, 2)", "depth=(0, 2, 2)"), ("faulted=2", "faulted=0")
-    till.suite(*shallow, mutants=[("torn", TORN, WHOLE), ("generous", GENEROUS, REFUSED)])
+    brief = ("    faults=", '    calls={"quick": 1},\n    faults=')
+    till.suite(brief, mutants=[("torn", TORN_REFUND, WHOLE), ("free", ("+= 1", "+= 0"), WHOLE)])
     assert till("mutants", "--profile", "ci", "--out", "out").code == 0
     assert [each["profile"] for each in till.report()["mutants"]] == ["ci", "quick"]
 

@@ -12,7 +12,6 @@ def test_a_sound_store_passes_under_every_fault(flaw):
     assert (result.verdict, result.errors, result.findings) == ("pass", [], [])
     assert all(result.faults_fired[name] for name in EVERY_FAULT.split())
     assert result.images_checked and result.real_kills
-    assert [depth.complete for depth in result.exhaustive] == [2]
 
 
 @pytest.mark.parametrize(
@@ -46,14 +45,6 @@ def test_other_flaws_do_not_show_under_a_crash(flaw):
 def test_the_random_search_alone_fires_every_fault():
     result = search("sound", EVERY_FAULT, kinds=("random",))
     assert (result.verdict, result.exhaustive) == ("pass", [])
-
-
-def test_deeper_profiles_judge_more_images_and_crash_the_recovery():
-    quick, ci, deep = (
-        search("sound", profile=name, kinds=("exhaustive",)) for name in ("quick", "ci", "deep")
-    )
-    assert quick.skipped_points > 0 == ci.skipped_points
-    assert quick.crash_states < ci.crash_states < deep.crash_states
 
 
 def test_two_workers_find_what_one_does():

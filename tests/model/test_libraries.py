@@ -18,7 +18,8 @@ from aftercrash.oracle.checker import Checker
 from aftercrash.oracle.oracle import Oracle
 from aftercrash.oracle.space import vet
 from aftercrash.scenarios import absurd_leases, dbos_workflows, eventsourcing_log, pgqueuer_leases
-from aftercrash.search.cases import Witnesses
+from aftercrash.search.policy import SIZES
+from aftercrash.search.witnesses import Grain, Witnesses
 from aftercrash.traces.failure import Violated
 
 ABSURD, DBOS, PGQUEUER = absurd_leases.scenario, dbos_workflows.scenario, pgqueuer_leases.scenario
@@ -72,12 +73,10 @@ def test_a_model_keeps_its_own_promises(scenario, release):
 )
 def test_the_quick_profile_has_a_witness_for_each_rule(scenario, unreached):
     """The others are never the usual outcome, or come only in the recovery that ends a trace."""
-    model, effort = model_of(scenario), scenario.effort["quick"]
-    witnesses = Witnesses(model, scenario.starts, effort.explore, "lease-expiry" in scenario.faults)
-    first = {*witnesses.tiers[0].values(), *witnesses.tiers[1].values()}
-    reached = {kind[-1] for kind in witnesses.tiers[1]}
+    model = model_of(scenario)
+    witnesses = Witnesses(model, scenario.starts, SIZES["quick"].explored, "lease-expiry" in scenario.faults)
+    reached = {mark for case in witnesses.of(Grain.RULE) for mark in case.marks}
     assert {rule for rule in model.rules if rule.name not in reached} <= unreached
-    assert len(first) <= effort.witnesses
 
 
 def advance(executor="a", fail=False):

@@ -1,6 +1,6 @@
 """What a budget bounds, and what counts as a stall."""
 
-from types import SimpleNamespace
+import math
 
 import pytest
 from toys import job, search
@@ -8,7 +8,8 @@ from toys import job, search
 from aftercrash.execute import bench
 from aftercrash.findings import confirm
 from aftercrash.run import engine
-from aftercrash.search import cases, plan
+from aftercrash.search.plan import plan
+from aftercrash.search.schedule import schedule
 
 
 def test_a_slow_reader_is_no_stall(monkeypatch):
@@ -25,14 +26,13 @@ def test_failures_that_wait_out_a_time_out_end_the_search(monkeypatch):
     assert engine.STALLED in search("repeats").shortfalls
 
 
-def test_planning_stops_at_its_deadline_and_claims_no_depth(monkeypatch):
-    ticks = iter(range(10**9))
-    for module in (plan, cases):
-        monkeypatch.setattr(module, "time", SimpleNamespace(time=lambda: next(ticks)))
-    cut = plan.plan(job("desk.sound", profile="deep"), deadline=20)
-    whole = plan.plan(job("desk.sound", profile="deep"))
-    sizes = [sum(len(unit.cases) for unit in each.units) for each in (cut, whole)]
-    assert cut.cut_short and cut.undone and not whole.cut_short and sizes[0] < sizes[1]
+def test_planning_stops_at_its_deadline_and_claims_no_depth():
+    work = job("desk.sound", profile="deep")
+    cut, whole = plan(work, deadline=0), plan(work)
+    assert cut.cut_short and not whole.cut_short and cut.rules < whole.rules
+    late, timely = (schedule(work, whole, [], deadline) for deadline in (0, math.inf))
+    assert late.cut_short and late.undone == {("an empty store", 1)}
+    assert not timely.cut_short and not timely.undone
 
 
 def test_past_the_budget_a_failure_is_repeated_once_and_not_reduced(monkeypatch):

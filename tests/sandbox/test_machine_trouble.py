@@ -13,7 +13,7 @@ import pytest
 from toys import job, search
 
 from aftercrash.errors import Unavailable
-from aftercrash.run.engine import perform, prepare
+from aftercrash.run.searching import prepare, survey
 from aftercrash.run.workers import Task, Worker
 from aftercrash.sandbox import guarded
 from aftercrash.sandbox.files import folder
@@ -24,10 +24,10 @@ def test_a_database_that_dies_is_not_blamed_on_the_target():
     work = job("pg-sound")
     with Worker() as worker:
         unit = worker.do(Task(work, prepare)).units[0]
-        worker.do(Task(work, perform, (unit,)))
+        worker.do(Task(work, survey, (unit,)))
         worker.bench.sandbox.server._cluster._guarded.kill()
         with pytest.raises(Unavailable, match="PostgreSQL"):
-            worker.do(Task(work, perform, (unit,)))
+            worker.do(Task(work, survey, (unit,)))
 
 
 def test_a_full_disk_is_inconclusive(monkeypatch):

@@ -1,22 +1,25 @@
-"""Every bundled scenario, cut down to a few steps and one crash on its cheapest backend.
+"""Every bundled scenario, cut down to a few steps and one of each fault on its cheapest backend.
 
 The bound is an amount of work and not a time, so a busy machine runs the same traces.
 """
 
+import copy
 from dataclasses import replace
 
-from aftercrash import Effort
 from aftercrash.project import catalog
-
-LITTLE = Effort(witnesses=6, faulted=1, races=1, kills=0, traces=1, length=2, explore=200, images=2)
 
 
 def shortened(scenario):
-    """A scenario whose steps are costly names those that are to meet faults. The first of them is enough."""
-    start = next((each for each in scenario.starts if each.faulted), scenario.starts[0])
-    start = start._replace(depth=(0, 0, 0), raced=False, faulted=start.faulted[:1], plain=())
-    effort = LITTLE._replace(witnesses=0, faulted=0) if start.faulted else LITTLE
-    return replace(scenario, backends=scenario.backends[:1], starts=[start], effort={"quick": effort})
+    def model(subject):
+        # The witnesses of these would be run whatever they cost.
+        brief = copy.copy(scenario.model_for(subject))
+        object.__setattr__(brief, "__class__", type("Brief", (type(brief),), {"sometimes": {}}))
+        vars(brief).pop("sometimes", None)
+        return brief
+
+    return replace(
+        scenario, model=model, backends=scenario.backends[:1], starts=scenario.starts[:1], calls={"quick": 8}
+    )
 
 
 globals().update({source.name: shortened(catalog.load(source)) for source in catalog.bundled()})

@@ -17,8 +17,11 @@ COMMAND = [sys.executable, "-m", "aftercrash"]
 
 
 def job(flaw, faults="crash", **search):
-    """`flaw` is one of the token store's, or the whole name of a desk's scenario."""
-    source = catalog.Source(flaw, str(DESK)) if "." in flaw else catalog.Source(f"toy.{flaw}", str(TOKENS))
+    """`flaw` is one of the token store's, or the whole name of a desk's or a ledger's scenario."""
+    toy, dot, _ = flaw.partition(".")
+    source = catalog.Source(f"toy.{flaw}", str(TOKENS))
+    if dot:
+        source = catalog.Source(flaw, str(TOKENS.with_stem(toy)))
     backend = catalog.load(source).backends[0]
     return Job(
         source, backend, targets.install(None, None, print), Search(faults=tuple(faults.split()), **search)

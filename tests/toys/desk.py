@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hypothesis import strategies as st
 
-from aftercrash import Action, Adapter, Effort, Model, Outcome, Rule, Scenario, Start
+from aftercrash import Action, Adapter, Model, Outcome, Rule, Scenario, Start
 
 WRITES, LENDS = Rule("a note is kept whole"), Rule("a free desk lends either pen")
 RETURNS, LATE = Rule("a pen is taken back in time"), Rule("a late pen is refused")
@@ -138,7 +138,7 @@ def desk(*flaws):
         Adapter(Driver, read, scratch=["draft", "*.lock"], options={"flaws": flaws}),
         faults=["crash", "lost-response", "lease-expiry", "pause"],
         starts=[Start(depth=(2, 2, 6))],
-        effort={"quick": Effort(witnesses=10, faulted=2, traces=6, length=8, explore=200)},
+        calls={"quick": 400},
     )
 
 

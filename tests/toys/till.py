@@ -45,13 +45,14 @@ def refund(folder, item):
 """
 
 TORN = ('        books["total"] += 1', '        save(folder, books)\n        books["total"] += 1')
+TORN_REFUND = ('    books["total"] -= 1', '    save(folder, books)\n    books["total"] -= 1')
 GENEROUS = ('return {"ok": False}', 'return {"ok": True}')
 WHOLE, REFUSED = "an interrupted step is whole or absent", "only what was sold is refunded"
 
 SUITE = """\
 import json
 
-from aftercrash import Action, Adapter, Effort, Model, Mutant, Outcome, Rule, Scenario, Start, Target
+from aftercrash import Action, Adapter, Model, Mutant, Outcome, Rule, Scenario, Start, Target
 
 SALE, REFUND = Rule("an item is charged once"), Rule("a refund undoes its sale")
 REFUSED = Rule("only what was sold is refunded", claim="legal internal states")
@@ -110,7 +111,6 @@ scenario = Scenario(
     Adapter(Driver, read, Target("till", "till"), keeps="nothing"),
     faults=["crash"],
     starts=[Start(depth=(2, 2, 2))],
-    effort={"quick": Effort(traces=0, faulted=2, batch=2)},
     mutants=[Mutant(name, [("__init__.py", *edit)], breaks) for name, edit, breaks in MUTANTS],
 )
 """

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from aftercrash import Action, Adapter, Effort, Model, Outcome, Rule, Scenario, Start
+from aftercrash import Action, Adapter, Model, Outcome, Rule, Scenario, Start
 
 ADDS, ONCE = Rule("a new token is added"), Rule("a token is added once")
 
@@ -225,10 +225,8 @@ def read_postgres(store):
 
 
 def toy(name, adapter, backend):
-    effort = Effort(witnesses=10, faulted=2, races=8, traces=3, length=5, explore=200)
     model, starts = Tokens(name == "toy.unreachable", name == "toy.busy"), [Start(depth=(2, 2, 2))]
-    efforts = dict.fromkeys(("quick", "ci", "deep"), effort)
-    return Scenario(name, model, adapter, backends=[backend], starts=starts, effort=efforts)
+    return Scenario(name, model, adapter, backends=[backend], starts=starts, calls={"quick": 250})
 
 
 FILE_FLAWS = """sound in-place no-file-sync no-folder-sync no-lock repeats swallows short-write idle constant-reader

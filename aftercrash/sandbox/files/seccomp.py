@@ -34,7 +34,6 @@ class Syscall(NamedTuple):
     """An argument and a mask: the call is trapped only if they share a bit."""
 
 
-CREATES = os.O_CREAT | os.O_TRUNC
 # As on Linux, since other systems import this module too.
 MAP_SHARED, LOCK_SH, LOCK_EX = 1, 1, 2
 SYSCALLS = {
@@ -53,9 +52,9 @@ SYSCALLS = {
     "ftruncate": Syscall(77, 46, "truncate", 0),
     "fallocate": Syscall(285, 47, "truncate", 0),
     "truncate": Syscall(76, 45, "truncate", None, 0),
-    "open": Syscall(2, None, "create", None, 0, (1, CREATES)),
+    "open": Syscall(2, None, "create", None, 0),
     "creat": Syscall(85, None, "create", None, 0),
-    "openat": Syscall(257, 56, "create", 0, 1, (2, CREATES)),
+    "openat": Syscall(257, 56, "create", 0, 1),
     "rename": Syscall(82, None, "rename", None, 1),
     "renameat": Syscall(264, 38, "rename", 2, 3),
     "renameat2": Syscall(316, 276, "rename", 2, 3),
@@ -73,6 +72,8 @@ SYSCALLS = {
     "flock": Syscall(73, 32, "lock", 0, None, (1, LOCK_SH | LOCK_EX)),
     "fcntl": Syscall(72, 25, "lock", 0),
 }
+OPEN_FLAGS = {"open": 1, "openat": 2}
+"""The argument that says whether the file is to be made or emptied."""
 LOCK_COMMANDS = (6, 7, 37, 38)
 # io_uring_setup and openat2 would write unseen. Their callers fall back when told that they don't exist.
 HIDDEN = (425, 437)
@@ -134,6 +135,10 @@ class FileStop(Stop):
         # The thread may be killed at any moment, and its arguments may be wrong.
         with suppress(OSError, OverflowError):
             self.file = self._resolve(self._call.fd, self._call.path)
+        if self._name in OPEN_FLAGS:
+            flags = self._args[OPEN_FLAGS[self._name]]
+            if not (flags & os.O_TRUNC or (flags & os.O_CREAT and not os.path.lexists(self.file))):
+                self.kind = "open"
 
     @property
     def descriptor(self) -> str:
@@ -144,9 +149,7 @@ class FileStop(Stop):
             return struct.unpack("h", self._memory(self._args[2], 2)) == (fcntl.F_UNLCK,)
         if self.kind == "mmap":
             return not self._args[2] & mmap.PROT_WRITE
-        if self.kind == "create" and self._call.only and self._args[self._call.only[0]] & os.O_TRUNC:
-            return False
-        if self.kind in ("create", "mkdir", "unlink") and self._name != "creat":
+        if self.kind in ("mkdir", "unlink"):
             return os.path.lexists(self.file) != (self.kind == "unlink")
         return False
 

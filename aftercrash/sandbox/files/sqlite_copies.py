@@ -13,6 +13,8 @@ from aftercrash.unix import fcntl
 WAL_IN_USE = 128
 """The byte of a -shm file that each open connection holds a lock on."""
 KEPT = 4
+LOGS = ("-wal", "-journal")
+HEADER = b"SQLite format 3\0"
 
 
 class Copies:
@@ -25,12 +27,24 @@ class Copies:
         database = _read(file)
         logs = {
             suffix: _read(file + suffix, _published(f"{file}-shm") if suffix == "-wal" else -1)
-            for suffix in ("-wal", "-journal")
+            for suffix in LOGS
             if os.access(file + suffix, os.F_OK)
         }
         if database and not any(logs.values()):
             yield self._in_memory(database)
-            return
+        else:
+            with self._on_disk(database, logs) as connection:
+                yield connection
+
+    def recovered(self, database: bytes, logs: dict[str, bytes]) -> bytes | None:
+        """The pages that SQLite itself recovers from a database and its logs, or None if it can't."""
+        with suppress(sqlite3.Error), self._on_disk(database, logs) as connection:
+            connection.execute("PRAGMA schema_version")
+            return connection.serialize()
+        return None
+
+    @contextmanager
+    def _on_disk(self, database: bytes, logs: dict[str, bytes]) -> Iterator[sqlite3.Connection]:
         try:
             for suffix, content in {"": database, **logs}.items():
                 with open(self._copy + suffix, "wb", 0) as copy:
@@ -40,7 +54,7 @@ class Copies:
                 connection.execute("PRAGMA locking_mode = EXCLUSIVE")
                 yield connection
         finally:
-            for suffix in ("", *logs):
+            for suffix in ("", *LOGS):
                 with suppress(FileNotFoundError):
                     os.unlink(self._copy + suffix)
 

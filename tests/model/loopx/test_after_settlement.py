@@ -20,6 +20,9 @@ from aftercrash.traces.failure import Violated
 
 SUCCESSOR, MONITOR = loopx_successor.scenario, loopx_monitor.scenario
 DELIVERY, DELEGATION = loopx_delivery.scenario, loopx_delegation.scenario
+PUMP = Action("pump", "app", service="up")
+CHANGE = loopx_monitor.POLL.but(material=True, successor="follow-up")
+APPROVE = Action("decide", "user", gate="gate 1", outcome="approve")
 EVERY = pytest.mark.parametrize(
     "scenario", [SUCCESSOR, MONITOR, DELIVERY, DELEGATION], ids=lambda scenario: scenario.name
 )
@@ -83,7 +86,7 @@ def test_an_open_gate_is_an_unmet_assumption_and_not_progress():
     [promise] = model.eventually.values()
     closed = recovered(model, play(SUCCESSOR, "a gate").state)
     assert (promise.done(closed), promise.gate(closed), closed.calls) == (False, "the user's decision", 0)
-    approved = recovered(model, play(SUCCESSOR, "a gate", loopx_successor.APPROVE).state)
+    approved = recovered(model, play(SUCCESSOR, "a gate", APPROVE).state)
     assert (promise.done(approved), approved.calls) == (True, 1)
 
 
@@ -123,10 +126,7 @@ def test_a_stop_that_leaves_its_host_alive_is_refused():
 @pytest.mark.parametrize("stored", [{"successors": ["open", "open"]}, {"spends": 1}, {"receipts": [1, 1]}])
 def test_a_poll_has_one_successor_one_receipt_and_no_spend(stored):
     state = play(MONITOR, "a selected monitor").state
-    assert (
-        objection(MONITOR.model, state, loopx_monitor.CHANGE, {"ok": True}, **stored)
-        == monitor.SUCCESSOR.name
-    )
+    assert objection(MONITOR.model, state, CHANGE, {"ok": True}, **stored) == monitor.SUCCESSOR.name
 
 
 def test_only_a_committed_observation_outlives_its_lease():
@@ -143,13 +143,13 @@ def test_only_a_committed_observation_outlives_its_lease():
 )
 def test_a_result_twice_or_in_the_wrong_place_is_refused(stored):
     state = play(DELIVERY, "a result for Lark").state
-    assert objection(DELIVERY.model, state, loopx_delivery.PUMP, {"ok": True}, **stored) == delivery.SEND.name
+    assert objection(DELIVERY.model, state, PUMP, {"ok": True}, **stored) == delivery.SEND.name
 
 
 def test_a_crash_in_the_pump_repeats_a_send_only_if_it_was_not_recorded():
     model, state = DELIVERY.model, play(DELIVERY, "a result for Lark").state
     sends = {}
-    for outcome in steps(model, state, loopx_delivery.PUMP):
+    for outcome in steps(model, state, PUMP):
         [left], [end] = outcome.state.results, recovered(model, outcome.state).results
         assert end.status == "delivered"
         sends[left.status, left.sends] = end.sends

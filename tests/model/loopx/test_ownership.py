@@ -18,7 +18,8 @@ from aftercrash.model.loopx.ownership.state import Lease, State, Todo
 from aftercrash.oracle.checker import Checker
 from aftercrash.oracle.space import ends, mirrored
 from aftercrash.scenarios.loopx_ownership import add, scenario
-from aftercrash.search.cases import Witnesses
+from aftercrash.search.policy import SIZES
+from aftercrash.search.witnesses import Grain, Witnesses
 
 MODEL = Ownership()
 
@@ -137,12 +138,10 @@ def test_each_invariant_can_fail(todos, name):
     assert [broken for broken, holds in MODEL.always.items() if not holds(state)] == [name]
 
 
-def test_the_quick_profile_has_room_for_every_rule_and_shape_of_request():
-    effort = scenario.effort["quick file"]
-    tiers = Witnesses(MODEL, scenario.starts, effort.explore, timed=True).tiers[:-1]
-    reached = {kind[-1] for kind in tiers[1]}
+def test_the_quick_profile_has_a_witness_for_each_rule():
+    witnesses = Witnesses(MODEL, scenario.starts, SIZES["quick"].explored, timed=True)
+    reached = {mark for case in witnesses.of(Grain.RULE) for mark in case.marks}
     assert {rule for rule in R.RULES if rule.name not in reached} == {R.ADD, R.RECHECK}
-    assert len({case for tier in tiers for case in tier.values()}) <= effort.witnesses
 
 
 def test_the_agents_are_interchangeable():

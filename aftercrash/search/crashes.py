@@ -1,0 +1,149 @@
+"""The `crashes` tier: each kind of step, under each fault, at each point.
+
+What a crash leaves depends on the state, so each kind has its own images judged. The handling of an IO error is a
+matter of code alone, so that is tried once for each verb and write path.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import pairwise
+from random import Random
+
+from aftercrash.execute.faults import faults_at
+from aftercrash.search.survey import Kind, Leftover
+from aftercrash.search.trials import CRASHES, Trial, firsts, in_turn
+from aftercrash.traces.trace import (
+    CALLER_ONLY,
+    CRASH,
+    IO_ERROR,
+    LOST_RESPONSE,
+    POWER_LOSS,
+    RESTART,
+    Fault,
+    Point,
+    Step,
+)
+
+LOOKS = re.compile(r"^(SELECT|SHOW|SET|BEGIN| of)|of SELECT")
+"""Names of statements that most often write nothing, the empty one among them. They are cut too, but last."""
+
+
+def by_path(kinds: Sequence[Kind]) -> list[Kind]:
+    """The first of each verb and write path."""
+    return firsts(((kind.verb, kind.path), kind) for kind in kinds)
+
+
+def kills(kinds: Sequence[Kind], random: Random) -> list[Trial]:
+    return _images(kinds, CRASH, random)
+
+
+def power_losses(kinds: Sequence[Kind], random: Random) -> list[Trial]:
+    later = [
+        Trial(CRASHES, kind.case, (Step(kind.case.action), Step(RESTART, fault)), by_image=True)
+        for kind in kinds
+        if kind.writes
+        for fault in kind.later
+    ]
+    return list(in_turn([later, _images(kinds, POWER_LOSS, random)]))
+
+
+def server_crashes(kinds: Sequence[Kind]) -> list[Trial]:
+    """No image can stand for what PostgreSQL itself loses."""
+    trials = []
+    for kind in (each for each in by_path(kinds) if each.writes):
+        after = Step(kind.case.action), Step(RESTART, Fault(POWER_LOSS, how="all"))
+        during = Fault(POWER_LOSS, kind.points[kind.commit()].point, "all")
+        trials += [Trial(CRASHES, kind.case, after), _live(kind, during)]
+    return trials
+
+
+def caller_kills(kinds: Sequence[Kind], random: Random) -> list[Trial]:
+    """The caller dies alone, before each durable change and after the last."""
+    groups = []
+    for kind in (each for each in by_path(kinds) if each.writes):
+        last_of_class = {each.left.group: each.point for each in kind.points}
+        faults = [Fault(CRASH, point, CALLER_ONLY) for point in last_of_class.values()]
+        groups.append([_live(kind, fault) for fault in random.sample(faults, len(faults))])
+    return list(in_turn(groups))
+
+
+def lost_replies(kinds: Sequence[Kind]) -> list[Trial]:
+    return [_live(kind, Fault(LOST_RESPONSE)) for kind in kinds if kind.writes or kind.case.writes]
+
+
+def cuts(kinds: Sequence[Kind], random: Random) -> list[Trial]:
+    """The server acts, and its reply is lost: at each commit, then at each other write, and last at each read."""
+    paths, commits, writes, reads = {id(kind) for kind in by_path(kinds)}, [], [], []
+    for kind in (each for each in kinds if each.writes):
+        points, committing = [each for each in _points(kind, random) if each.on_wire], _commits(kind)
+        others = [each for each in points if each not in committing]
+        looks = [each for each in others if LOOKS.search(each.path)]
+        commits.append(_cuts(kind, [each for each in points if each in committing]))
+        writes.append(_cuts(kind, [each for each in others if each not in looks]))
+        reads.append(_cuts(kind, looks if id(kind) in paths else []))
+    return [*in_turn(commits), *in_turn(writes), *in_turn(reads)]
+
+
+def _cuts(kind: Kind, points: list[Point]) -> list[Trial]:
+    return [_live(kind, fault) for fault in faults_at(LOST_RESPONSE, points)]
+
+
+def io_errors(kinds: Sequence[Kind], random: Random) -> list[Trial]:
+    groups = []
+    for kind in (each for each in by_path(kinds) if each.path):
+        forms = [faults_at(IO_ERROR, [point]) for point in _points(kind, random)]
+        groups.append(
+            [_live(kind, fault) for fault in in_turn(random.sample(each, len(each)) for each in forms)]
+        )
+    return list(in_turn(groups))
+
+
+def _live(kind: Kind, fault: Fault) -> Trial:
+    return Trial(CRASHES, kind.case, (Step(kind.case.action, fault),), calls=2)
+
+
+def _commits(kind: Kind) -> set[Point]:
+    steps = pairwise(kind.points)
+    return {each.point for each, following in steps if each.left.group != following.left.group}
+
+
+def _points(kind: Kind, random: Random) -> list[Point]:
+    """One of each name comes before a second of any, and those that commit come first."""
+    points, commits = [each.point for each in kind.points], _commits(kind)
+    shuffled = random.sample(points, len(points))
+    unusual = set(firsts(((point.kind, point.path), point) for point in shuffled))
+    return sorted(
+        shuffled,
+        key=lambda point: (point not in unusual, point not in commits, bool(LOOKS.search(point.path))),
+    )
+
+
+def _images(kinds: Sequence[Kind], name: str, random: Random) -> list[Trial]:
+    """First one image of each class for each write path, and then the other kinds and the scratch files in turn."""
+    paths, seen = {id(kind) for kind in by_path(kinds)}, set[Hashable]()
+    main, again, scratch = list[list[Trial]](), list[list[Trial]](), list[list[Trial]]()
+    for kind in kinds:
+        classes, variants = [], []
+        for left, opens_class in _ranked(kind, name, random):
+            trial = Trial(CRASHES, kind.case, (Step(kind.case.action, left.fault),), by_image=True)
+            # Until the readback has changed, any step's scratch files are the same obstacle.
+            variant = (left.scratch, kind.verb if left.shown else "")
+            if opens_class and (left.group or id(kind) in paths) and (kind.writes or kind.case.writes):
+                classes.append(trial)
+            elif variant not in seen or (id(kind) in paths and left.needs_repair):
+                variants.append(trial)
+            seen.add(variant)
+        (main if id(kind) in paths else again).append(classes)
+        scratch.append(variants)
+    return [*in_turn(main), *in_turn([in_turn(again), in_turn(scratch)])]
+
+
+def _ranked(kind: Kind, name: str, random: Random) -> Iterator[tuple[Leftover, bool]]:
+    """Its images, and whether each stands for its class. Those on either side of a new readback come first."""
+    own = [each for each in kind.leftovers if each.fault.kind == name]
+    classes = firsts((each.group, each) for each in own)
+    edges = {*firsts((each.shown, each) for each in own), *{each.shown: each for each in classes}.values()}
+    for left in sorted(random.sample(own, len(own)), key=lambda each: (each not in edges, not each.group)):
+        yield left, left in classes
