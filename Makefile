@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/ready
 FLOORS := .venv/floors
 
-.PHONY: run test floors lint bench mutants deep soak track-record repeat
+.PHONY: run test floors lint bench detection mutants deep soak track-record repeat
 
 run: $(READY)
 	$(BIN)/aftercrash run $(ARGS)
@@ -24,6 +24,9 @@ lint: $(READY)
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks $(ARGS)
+
+detection: $(READY)
+	$(BIN)/python -m benchmarks.detection $(ARGS)
 
 mutants: $(READY)
 	$(BIN)/aftercrash mutants --profile ci $(or $(ARGS),loopx reference)
