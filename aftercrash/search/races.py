@@ -40,6 +40,7 @@ LIKELY = (
     ("last lock", "independent"),
     ("first", "conflict"),
 )
+ONLY_WRITE = {"write", "sync", "truncate"}
 TAKE_A_LOCK = ("lock", "link", "create", "mkdir")
 
 
@@ -231,7 +232,8 @@ def _holds(kind: Kind, written: Collection[str]) -> dict[Point, Hold]:
                 in_transaction = False
         takes = point.kind == "lock" or (has_freed and point.kind in TAKE_A_LOCK)
         stretch += takes
-        is_unseen = last and last.left == each.left and point.kind in ("write", "sync", "truncate")
+        # No rival can tell two places apart if the step has only written in between, and changed nothing by it.
+        is_unseen = last and last.left == each.left and {last.point.kind, point.kind} <= ONLY_WRITE
         only_syncs = kind.points[index + 1].point[:2] == ("sync", point.path)
         if not is_unseen and (point.kind != "open" or (point.path in written and not only_syncs)):
             holds[point] = Hold(stretch, index)

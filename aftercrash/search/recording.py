@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from aftercrash.errors import HarnessError
 from aftercrash.execute.bench import Bench
-from aftercrash.execute.execution import Execution
+from aftercrash.execute.execution import Execution, StepRecord
 from aftercrash.sandbox.files import seccomp
 from aftercrash.sandbox.image import Image
 from aftercrash.search.cases import Case
@@ -36,14 +36,14 @@ class Recorder:
         self._execution: Execution | None = None
         self._stands_at: Trace | None = None
         self._unread: tuple[Image, dict[str, Any], Any] | None = None
-        self.judged = False
-        """Whether the last case's own step was run, though it may have failed."""
+        self.last: StepRecord | None = None
+        """Of the last case's own step, or None if a failure barred the way to it."""
 
     def record(
         self, case: Case, power: bool = False, bare: bool = False, only_points: bool = False
     ) -> Recording | None:
         """With `bare`, the target is not taken over from the last case."""
-        way, self.judged = case.trace_before(), False
+        way, self.last = case.trace_before(), None
         if bare or power or self._stands_at != way:
             self.end()
             self._execution = self._bench.reach(way, power)
@@ -55,7 +55,7 @@ class Recorder:
         before, images = execution.copy(), CrashImages(sandbox, power, only_points)
         first = None if self._counts.changes_read_from_store else sandbox.capture()
         record = execution.step(Step(case.action), images if sandbox.watched else None)
-        self.judged = record.ran
+        self.last = record
         if record.failure:
             self.end()
         if record.failure or not record.ran:

@@ -100,7 +100,7 @@ class Survey:
             )
             self._seen |= {key_of(case, b""), case.action.verb}
             recording = self._recorder.record(case, only_points=not likely)
-            bench.counts.done[trial.tier] += self._recorder.judged
+            bench.counts.done[trial.tier] += bool(self._recorder.last and self._recorder.last.ran)
             if recording and self._is_new(case, recording.images) and (kind := self._study(case, recording)):
                 kinds.append(kind)
         self._recorder.end()

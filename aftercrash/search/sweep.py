@@ -99,7 +99,9 @@ class Sweep:
         case, named = trials[0].case, any(trial.by_image for trial in trials)
         power = POWER_LOSS in self._faults and (named or case.writes)
         if not (recording := self._recorder.record(case, power, bare=named)):
-            self._unfinished.update(trials)
+            # A step may lie on a branch that the target does not take. The depth tier has the other branches too.
+            is_moot = self._recorder.last and not self._recorder.last.ran
+            self._unfinished.update(each for each in trials if not (is_moot and each.tier == DEPTH))
             return
         for trial in trials:
             if trial.by_image:

@@ -36,6 +36,7 @@ def test_a_cheap_store_passes_with_every_tier_whole(flaw):
         ("reuses-draft", "crash", ["book crash", "book"]),
         ("rewrites-when-grown", "crash", [*["book"] * 6, "book crash"]),
         ("moves-aside", "pause", ["book", "book pause", "show"]),
+        ("updates-in-place", "pause", ["book pause", "book", "continue"]),
         ("looks-twice", "pause", ["book", "show pause", "book"]),
         ("unlinks-lock", "pause", ["book pause", "book", "book pause"]),
         ("steals-old-locks", "pause", ["book pause", "clock", "book", "continue"]),

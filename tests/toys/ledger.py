@@ -49,6 +49,11 @@ class Files:
         (ctx.store / "entries").write_text("[]")
 
     def book(self, name):
+        if self.flaw == "updates-in-place":
+            with open(self.file, "r+") as file:
+                names = sorted({*json.load(file), name})
+                os.pwrite(file.fileno(), json.dumps(names).ljust(80).encode(), 0)
+            return
         with self.lock_file() if self.flaw == "steals-old-locks" else self.flock():
             names = sorted({*self.load(), name})
             if self.flaw == "rewrites-when-grown" and len(names) == COMPACT_AT:
@@ -148,7 +153,7 @@ def ledger(flaw, driver=Files, read=read_file, names=("a long name", "middle", "
 
 
 FLAWS = """sound syncs start-up-rewrites show-rewrites reuses-draft moves-aside
-looks-twice unlinks-lock steals-old-locks"""
+updates-in-place looks-twice unlinks-lock steals-old-locks"""
 globals().update({flaw: ledger(flaw) for flaw in FLAWS.split()})
 MANY = tuple(f"entry {number}" for number in range(9))
 grown, grown_at_start = (
