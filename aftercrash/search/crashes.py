@@ -26,7 +26,7 @@ from aftercrash.traces.trace import (
     Step,
 )
 
-LOOKS = re.compile(r"^(SELECT|SHOW|SET|BEGIN| of)|of SELECT")
+LOOKS = re.compile(r"^(SELECT|SHOW|SET|BEGIN|COMMIT|ROLLBACK| of)")
 """Names of statements that most often write nothing, the empty one among them. They are cut too, but last."""
 
 
@@ -46,7 +46,7 @@ def power_losses(kinds: Sequence[Kind], random: Random) -> list[Trial]:
         if kind.writes
         for fault in kind.later
     ]
-    return list(in_turn([later, _images(kinds, POWER_LOSS, random)]))
+    return list(in_turn([_images(kinds, POWER_LOSS, random), later]))
 
 
 def server_crashes(kinds: Sequence[Kind]) -> list[Trial]:
@@ -78,7 +78,8 @@ def cuts(kinds: Sequence[Kind], random: Random) -> list[Trial]:
     paths, commits, writes, reads = {id(kind) for kind in by_path(kinds)}, [], [], []
     for kind in (each for each in kinds if each.writes):
         points, committing = [each for each in _points(kind, random) if each.on_wire], _commits(kind)
-        others = [each for each in points if each not in committing]
+        # A Sync that commits nothing is the same place as the statement before it.
+        others = [each for each in points if each not in committing and each.kind != "end"]
         looks = [each for each in others if LOOKS.search(each.path)]
         commits.append(_cuts(kind, [each for each in points if each in committing]))
         writes.append(_cuts(kind, [each for each in others if each not in looks]))
@@ -141,9 +142,17 @@ def _images(kinds: Sequence[Kind], name: str, random: Random) -> list[Trial]:
 
 
 def _ranked(kind: Kind, name: str, random: Random) -> Iterator[tuple[Leftover, bool]]:
-    """Its images, and whether each stands for its class. Those on either side of a new readback come first."""
+    """Its images, and whether each stands for its class.
+
+    A readback that is neither the step's first nor its last comes first, and then the images beside a new readback.
+    """
     own = [each for each in kind.leftovers if each.fault.kind == name]
-    classes = firsts((each.group, each) for each in own)
-    edges = {*firsts((each.shown, each) for each in own), *{each.shown: each for each in classes}.values()}
-    for left in sorted(random.sample(own, len(own)), key=lambda each: (each not in edges, not each.group)):
+    classes, readbacks = (
+        firsts((each.group, each) for each in own),
+        firsts((each.shown, each) for each in own),
+    )
+    halfway = {each for each in readbacks if each.shown not in (0, kind.points[-1].left.shown)}
+    edges = {*readbacks, *{each.shown: each for each in classes}.values()}
+    shuffled = random.sample(own, len(own))
+    for left in sorted(shuffled, key=lambda each: (each not in halfway, each not in edges, not each.group)):
         yield left, left in classes

@@ -152,8 +152,8 @@ class Races:
                     found += [("takeover", taker.verb, (other, taker)) for taker in self._takers(first.state)]
             elif first.writes:
                 relation = "independent" if self._commute(self._state, other) else "conflict"
-                is_near = shared_arguments(other, action) > 0 and other.args != action.args
-                found.append((relation, (other.verb, first.marks, is_near), (other,)))
+                likeness = (other.args == action.args, shared_arguments(other, action) > 0)
+                found.append((relation, (other.verb, first.marks, likeness), (other,)))
             elif writes or other.verb in self._writers:
                 later = usual_end(model, alone.state, other)
                 unmoved = bool(later) and repr(later and later.reply) == repr(first.reply)
