@@ -66,6 +66,7 @@ def merge(reports: Sequence[Report]) -> Report:
             _bring_here(result.comparison.base.origin)
         groups[_run_of(result)].append(result)
     merged = Report(results=[_joined(shards) for shards in groups.values()])
+    _doubt_mixed_code(list(groups.values()), merged.results)
     for report in reports:
         merged.not_qualified |= report.not_qualified
         merged.mutants += report.mutants
@@ -87,6 +88,24 @@ def merge(reports: Sequence[Report]) -> Report:
             merged.stale.append(name)
     merged.decide()
     return merged
+
+
+def _doubt_mixed_code(groups: list[list[Result]], joined: list[Result]) -> None:
+    """A shard of other code may be a stale one, and so may its findings. They are shown, and decide nothing."""
+    parts: dict[Hashable, list[Result]] = defaultdict(list)
+    codes: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for shards, result in zip(groups, joined, strict=True):
+        first = shards[0]
+        if len(shards) < first.shard[1]:
+            run = (first.scenario, first.backend, first.shard[1])
+            parts[run].append(result)
+            codes[run].add((first.code, first.target.digest))
+    for result in (each for run, results in parts.items() if len(codes[run]) > 1 for each in results):
+        result.shortfalls.append("the shards ran different code, so none of them speaks for the run")
+        if result.verdict == "violation":
+            result.verdict = "inconclusive"
+        if result.comparison and result.comparison.verdict == "violation":
+            result.comparison.verdict = "inconclusive"
 
 
 def _run_of(result: Result) -> Hashable:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from toys import COMMAND
-from toys.till import GENEROUS, TORN, WHOLE, till_fixture  # noqa: F401
+from toys.till import GENEROUS, REFUSED, TORN, WHOLE, till_fixture  # noqa: F401
 
 
 def shards(till, count, *words):
@@ -113,3 +113,11 @@ def test_shards_from_two_checkouts_merge_only_if_the_code_is_the_same(till, chan
         ]
         subprocess.run([*COMMAND, *words], cwd=shard, env=os.environ | {"PYTHONPATH": "lib"}, check=True)
     assert till("merge", "1/part", "2/part").code == code
+
+
+def test_a_finding_in_a_shard_of_other_code_is_shown_and_decides_nothing(till):
+    till("run", "--target", till.copy("old", GENEROUS), "--shard", "1/2", "--out", "old/1")
+    assert till("run", "--shard", "2/2", "--out", "new").code == 0
+    assert till("merge", "old/1").code == 1
+    ran = till("merge", "old/1", "new")
+    assert ran.code == 3 and REFUSED in ran.text and "ran different code" in ran.text
