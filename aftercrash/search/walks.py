@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 from collections import Counter
 from collections.abc import Callable
+from pathlib import Path
 from random import Random
+from types import ModuleType
 from typing import NamedTuple
 
 from hypothesis import HealthCheck, Phase, Verbosity, seed, settings
@@ -21,6 +24,7 @@ from aftercrash.traces.trace import LOST_RESPONSE
 
 MOST_TRIES = 4
 MOST_CALM = 3
+SWARM_MODULE = "aftercrash_swarm_constants"
 
 
 class _Broken(BaseException):
@@ -69,7 +73,21 @@ class SearchMachine(Machine):
             raise _Broken from error
 
 
+def load_swarm_constants(folder: Path) -> None:
+    """Hypothesis draws a number under 255 for each walk, at times from the constants of the modules that are loaded.
+
+    Once all of those numbers are among them, no other module can change what a seed gives. Installed packages are
+    not looked at, so this can't be a module of ours.
+    """
+    if SWARM_MODULE not in sys.modules:
+        file = folder / f"{SWARM_MODULE}.py"
+        file.write_text(f"NUMBERS = {list(range(255))}")
+        sys.modules[SWARM_MODULE] = module = ModuleType(SWARM_MODULE)
+        module.__file__ = str(file)
+
+
 def run_walks(bench: Bench, unit: Unit) -> None:
+    load_swarm_constants(bench.sandbox.host.guarded.folder)
     random, faults = Random(unit.seed), bench.job.faults
     # Each walk has a run of its own, since the examples of one run are largely mutations of each other.
     # The first example of a run is always the empty one.

@@ -19,7 +19,7 @@ def test_from_init_to_a_counterexample_and_its_fix(tmp_path):
     folder = tmp_path / "my projét"
     folder.mkdir()
     assert aftercrash("init", cwd=folder).returncode == 0
-    run = aftercrash("run", "-j", "1", cwd=folder)
+    run = aftercrash("run", "-j", "1", "--faults", "crash", cwd=folder)
     assert run.returncode == 1 and "3 steps · reproduced 3 of 3" in run.stdout
     result = json.loads((folder / "out/report.json").read_text())["results"][0]
     assert (folder / "out" / result["findings"][0]["file"]).exists() and result["faults_fired"]["crash"]

@@ -152,6 +152,34 @@ def test_a_seed_decides_the_walks_whatever_else_is_loaded(tmp_path):
     assert walks(5, 0) == walks(5, 3000) != walks(6, 0)
 
 
+DRAWS = """
+from pathlib import Path
+from types import SimpleNamespace
+
+from hypothesis import Phase, seed, settings
+from hypothesis.stateful import run_state_machine_as_test
+
+from aftercrash.search import machine, walks
+
+class Printer(machine.Machine):
+    def move(self, how):
+        how(SimpleNamespace(act=print, engine_step=print))
+
+walks.load_swarm_constants(Path.cwd())
+printer = machine.with_rules(Printer, SimpleNamespace(strategies={}), ("a", "b"), ("crash",))
+brief = settings(database=None, deadline=None, max_examples=2, phases=[Phase.generate], stateful_step_count=6)
+for number in range(120):
+    run_state_machine_as_test(seed(number)(printer), settings=brief)
+"""
+
+
+def test_a_walk_draws_the_same_whichever_constants_are_loaded(tmp_path):
+    """A constant changes about one walk in fifty, so this takes many more than a search has."""
+    (tmp_path / "constants.py").write_text(f"NUMBERS = {list(range(200, 255))}")
+    scripts = (DRAWS, f"import constants{DRAWS}")
+    assert len({subprocess.check_output([sys.executable, "-c", each], cwd=tmp_path) for each in scripts}) == 1
+
+
 def test_the_manuals_examples_find_the_starters_bug(tmp_path):
     page = (Path(__file__).parents[2] / "docs/hypothesis.md").read_text()
     assert aftercrash("init", cwd=tmp_path).returncode == 0

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import pytest
 
 from aftercrash import cli
+from aftercrash.search import policy
 
 SOURCE = """\
 import json, os
@@ -53,6 +54,10 @@ SUITE = """\
 import json
 
 from aftercrash import Action, Adapter, Model, Mutant, Outcome, Rule, Scenario, Start, Target
+from aftercrash.search.policy import SIZES
+
+# Walks would take most of each run, and these tests are about the commands.
+SIZES.update({name: size._replace(walks=0) for name, size in SIZES.items()})
 
 SALE, REFUND = Rule("an item is charged once"), Rule("a refund undoes its sale")
 REFUSED = Rule("only what was sold is refunded", claim="legal internal states")
@@ -179,6 +184,9 @@ def signature(**changes):
 @pytest.fixture(name="till")
 def till_fixture(tmp_path, tmp_path_factory, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    for name, size in policy.SIZES.items():
+        # So that what the suite does to them is undone.
+        monkeypatch.setitem(policy.SIZES, name, size)
     monkeypatch.setenv("AFTERCRASH_CACHE", str(tmp_path_factory.getbasetemp() / "till-cache"))
     handler = signal.getsignal(signal.SIGTERM)
     yield Project(tmp_path, monkeypatch, capsys)
