@@ -17,7 +17,7 @@ from aftercrash.sandbox.image import Image
 from aftercrash.sandbox.sandbox import Sandbox
 from aftercrash.traces.digest import digest
 from aftercrash.traces.failure import HANGS, IDLE, Key, Sighting, Violated
-from aftercrash.traces.trace import LEASE_EXPIRY, RESTART, Trace
+from aftercrash.traces.trace import LEASE_EXPIRY, Trace
 
 if TYPE_CHECKING:
     from aftercrash.sandbox.postgres.server import Server
@@ -81,9 +81,7 @@ class Bench:
 
         Returns None if the trace fails, and notes the failure.
         """
-        # After a snapshot, a restarted target would not start again.
-        restarts = any(step.action == RESTART for step in trace.steps)
-        snapshots = self.sandbox.memory.allows_snapshots and not power and not restarts
+        snapshots = self.sandbox.memory.allows_snapshots and not power
         if snapshots and trace in self._snapshots:
             saved, image = self._snapshots[trace]
             self.sandbox.restore(image)
