@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -23,6 +24,7 @@ GENERAL = {each.name for each in (WHOLE, KEPT, SERIAL, IDLE, READABLE, ANSWERS, 
 
 WIDTH = 400
 ALTERNATIVES = 2
+LONG_TEXT, CONTEXT = 60, 20
 HANGS = ("hangs",)
 PROSE = re.compile(r"(error|reply\.error is) \S+ \S+ \S.*", re.DOTALL)
 """An error of three words or more is a message, which the next release may reword."""
@@ -46,8 +48,10 @@ class Failure(NamedTuple):
 
     def accounts_for(self, other: Failure) -> bool:
         """Whether it is the same failure. Under a fault, a general rule takes the blame for the step's own."""
-        same_outcome = (self.action, self.wrong) == (other.action, other.wrong)
-        return same_outcome and (self.property == other.property or other.property in GENERAL)
+        # While calls overlap, a wrong store is laid to the one that was let go, whichever wrote it.
+        same_action = self.action == other.action or other.property == SERIAL.name
+        same_rule = self.property == other.property or other.property in GENERAL
+        return self.wrong == other.wrong and same_action and same_rule
 
 
 class Violated(Exception):
@@ -140,6 +144,7 @@ def mismatch(
     if where == "reply":
         nearest = [[each for each in found if each.path == ("ok",)] or found for found in nearest]
     wrong = {f"{'.'.join((where, *each.path))} {_nature(each.expected, each.got)}" for each in nearest[0]}
+    nearest = [[_from_where_they_differ(each) for each in found] for found in nearest]
     options = (", ".join(show(each.expected, ".".join(each.path)) for each in found) for found in nearest)
     expected = "; or ".join(dict.fromkeys(options))
     if where == "reply":
@@ -152,6 +157,18 @@ def mismatch(
     blank = re.compile("|".join([r"\d+", *(rf"\b{re.escape(name)}\b" for name in names)]))
     stable = sorted({without_prose(blank.sub("#", text))[:120] for text in wrong})
     return Failure(rule.name, verb, tuple(stable), expected[:WIDTH], shown[:WIDTH])
+
+
+def _from_where_they_differ(difference: Difference) -> Difference:
+    """Two long texts would look the same once they are cut to fit a line."""
+    path, expected, got = difference
+    if not (isinstance(expected, str) and isinstance(got, str)):
+        return difference
+    skipped = len(os.path.commonprefix([expected, got])) - CONTEXT
+    if skipped < LONG_TEXT:
+        return difference
+    lead = f"({skipped:,} characters)…"
+    return Difference(path, lead + expected[skipped:], lead + got[skipped:])
 
 
 def without_prose(wrong: str) -> str:

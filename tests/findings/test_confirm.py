@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from toys import job, search
+from toys import job, played, search
 
 from aftercrash import Action
 from aftercrash.execute.play import play
@@ -10,7 +10,7 @@ from aftercrash.findings import confirm
 from aftercrash.findings.records import Records
 from aftercrash.run.workers import Worker
 from aftercrash.traces.failure import Failure, Sighting
-from aftercrash.traces.trace import Fault, Point, Step, Trace
+from aftercrash.traces.trace import CONTINUE, Fault, Point, Step, Trace
 
 
 def test_a_failure_that_depends_on_chance_is_a_violation_with_its_count():
@@ -71,3 +71,18 @@ def test_a_crash_after_a_step_that_is_wrong_anyway_is_no_second_finding():
         seen = play(bench, Trace((), (Step(long_note, Fault("crash")),))).sighting
         [found] = confirm.confirm(bench, [seen], Records()).findings
     assert seen.failure.property != found.property == "a note is kept whole" and not found.signature().faults
+
+
+def test_a_hold_beside_a_step_that_is_wrong_anyway_is_no_second_finding():
+    held = Step(Action("lend", "b"), Fault("pause", Point("write", "draft")))
+    steps = (held, Step(Action("write", "a", note="x" * 5000)), Step(CONTINUE))
+    with Worker() as worker:
+        bench = worker.bench_for(job("desk.cuts-pages"))
+        seen = play(bench, Trace((), steps)).sighting
+        [found] = confirm.confirm(bench, [seen], Records()).findings
+    assert (seen.failure.action, found.property, found.steps) == ("lend", "a note is kept whole", 1)
+
+
+def test_long_texts_are_shown_where_they_differ():
+    failure = played("desk.cuts-pages", Action("write", "a", note="x" * 4096 + "end")).sighting.failure
+    assert failure.expected == f"{failure.got}end" and "(4,076 characters)" in failure.got

@@ -75,7 +75,7 @@ def test_a_sound_target_passes_with_a_users_settings_rules_and_invariants(tmp_pa
     text = """
 seen = []
 
-@settings(max_examples=8, stateful_step_count=6)
+@settings(max_examples=30, stateful_step_count=10)
 class Mine(machine("sound")):
     @rule(note=st.sampled_from(["mine", "ours"]))
     def write_my_own(self, note):
@@ -93,7 +93,7 @@ class Mine(machine("sound")):
 TestMine = Mine.TestCase
 
 def test_the_rule_ran():
-    assert TestMine.settings.max_examples == 8 and seen
+    assert TestMine.settings.max_examples == 30 and seen
 """
     ran = run_pytest(tmp_path, text)
     assert ran.returncode == 0 and "2 passed" in ran.stdout, ran.stdout
