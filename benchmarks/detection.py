@@ -23,11 +23,13 @@ from typing import NamedTuple
 
 from aftercrash.errors import HarnessError
 from aftercrash.project import catalog
+from aftercrash.sandbox.inside.guardian import descendants
 from aftercrash.traces import counterexample
 from aftercrash.traces.counterexample import Counterexample, Signature
 from benchmarks.track_record import ROOT, defects, spec
 
 LOOK_EVERY = 0.1
+AFTERCRASH = (sys.executable, "-m", "aftercrash")
 
 
 class Hunt(NamedTuple):
@@ -43,10 +45,15 @@ class Detection(NamedTuple):
     """Of CPU, or None if it was missed."""
 
 
-def machine_cpu() -> float:
-    """Busy seconds of all cores. Nothing less would count a target's daemons and its database."""
-    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
-    return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+def tree_cpu(pid: int) -> float:
+    """Seconds that a process and all below it have run. Daemons and databases stay below their guardians."""
+    ticks = 0
+    for each in (pid, *descendants(pid)):
+        with suppress(OSError):
+            fields = Path(f"/proc/{each}/stat").read_text().rpartition(")")[2].split()
+            # Its own time, and that of the children that it has reaped.
+            ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def without_records(checkout: Path, folder: Path) -> dict[str, str]:
@@ -66,27 +73,16 @@ def hunts(only: list[str], own_backend: bool) -> dict[Hunt, dict[str, Counterexa
     for file, saved in defects().items():
         if only and not any(word in file.name for word in only):
             continue
-        target = spec(saved, saved.bad[-1])
-        for backend in (
-            [saved.backend] if own_backend else catalog.load(catalog.Source(saved.scenario)).backends
-        ):
-            replay = [
-                sys.executable,
-                "-m",
-                "aftercrash",
-                "replay",
-                str(file),
-                "--target",
-                target,
-                "--backend",
-                backend,
-            ]
-            if (
-                backend == saved.backend
-                or subprocess.run(replay, capture_output=True, check=False).returncode == 1
-            ):
-                found[Hunt(saved.scenario, backend, target)][file.stem] = saved
+        for backend in catalog.load(catalog.Source(saved.scenario)).backends:
+            hunt = Hunt(saved.scenario, backend, spec(saved, saved.bad[-1]))
+            if backend == saved.backend or (not own_backend and fails(file, hunt)):
+                found[hunt][file.stem] = saved
     return found
+
+
+def fails(file: Path, hunt: Hunt) -> bool:
+    words = ["replay", str(file), "--target", hunt.target, "--backend", hunt.backend]
+    return subprocess.run([*AFTERCRASH, *words], capture_output=True, check=False).returncode == 1
 
 
 def shows(seen: Signature, record: Counterexample) -> bool:
@@ -101,28 +97,34 @@ def search(
 ) -> Iterator[Detection]:
     """A failure is saved as soon as it is seen, so the folder of counterexamples says when that was."""
     words = ["run", hunt.scenario, "--backend", hunt.backend, "--target", hunt.target, "-j", "1", *options]
-    missing, read = dict(records), set[Path]()
+    missing, read, seconds = dict(records), set[Path](), 0.0
     with tempfile.TemporaryDirectory() as folder:
-        command, started = [sys.executable, "-m", "aftercrash", *words, "--out", "out"], machine_cpu()
+        quiet = subprocess.DEVNULL
         run = subprocess.Popen(
-            command, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            [*AFTERCRASH, *words, "--out", "out"], cwd=folder, env=env, stdout=quiet, stderr=quiet
         )
         running = True
         while missing and running:
             time.sleep(LOOK_EVERY)
-            running = run.poll() is None
-            for file in set(Path(folder).glob("out/counterexamples/*.json")) - read:
-                with suppress(HarnessError):
-                    seen = counterexample.read(file).signatures()
-                    read.add(file)
-                    for name in [
-                        name for name in missing if any(shows(each, missing[name]) for each in seen)
-                    ]:
-                        del missing[name]
-                        yield Detection(name, hunt.backend, machine_cpu() - started)
+            seconds, running = max(seconds, tree_cpu(run.pid)), run.poll() is None
+            seen = _new_signatures(Path(folder, "out/counterexamples"), read)
+            for name, record in list(missing.items()):
+                if any(shows(each, record) for each in seen):
+                    del missing[name]
+                    yield Detection(name, hunt.backend, seconds)
         run.send_signal(signal.SIGTERM)
         run.wait()
     yield from (Detection(name, hunt.backend, None) for name in missing)
+
+
+def _new_signatures(folder: Path, read: set[Path]) -> list[Signature]:
+    signatures = []
+    for file in set(folder.glob("*.json")) - read:
+        # A draft may be gone again by now.
+        with suppress(HarnessError):
+            signatures += counterexample.read(file).signatures()
+            read.add(file)
+    return signatures
 
 
 def mutants(only: list[str], options: list[str], env: dict[str, str]) -> Iterator[Detection]:
@@ -131,7 +133,7 @@ def mutants(only: list[str], options: list[str], env: dict[str, str]) -> Iterato
         if only and not any(word in source.name for word in only):
             continue
         with tempfile.TemporaryDirectory() as folder:
-            command = [sys.executable, "-m", "aftercrash", "mutants", source.name, "-j", "1", *options]
+            command = [*AFTERCRASH, "mutants", source.name, "-j", "1", *options]
             subprocess.run([*command, "--out", "out"], cwd=folder, env=env, capture_output=True, check=False)
             for each in json.loads(Path(folder, "out/report.json").read_text())["mutants"]:
                 seconds = each["seconds"] if each["outcome"] == "caught" else None

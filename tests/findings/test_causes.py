@@ -52,6 +52,12 @@ def test_shards_give_the_groups_of_a_whole_run():
         assert grouped([*grouped(mixed[:4]), *grouped(mixed[3:])]) == grouped(FINDINGS)
 
 
+def test_a_half_done_step_is_one_finding_whether_a_crash_or_a_hold_shows_it():
+    crash, hold = (finding(WHOLE, "put", "w", f"{kind} in put, after write a") for kind in ("crash", "pause"))
+    assert len(grouped([crash, hold])) == 1
+    assert len(grouped([crash, finding(WHOLE, "get", "w", "pause in get, after write a")])) == 2
+
+
 def test_a_crash_in_one_verb_does_not_hide_one_in_another():
     findings = search("desk.tears-notes+tears-loans").findings
     assert sorted(each.signature().fired()[0].verb for each in findings) == ["lend", "write"]
