@@ -21,7 +21,7 @@ scenario = Scenario(
         Start(),
         Start("an executor runs a workflow from the queue", (enqueue(FIRST), Action("poll", "a"))),
     ),
-    calls={"quick": 1800, "ci": 8000},
+    calls={"quick": 2600, "ci": 8000},
     unsupported=lambda subject: (
         "the driver needs 1.13 or later" if subject.release.release < (1, 13) else None
     ),

@@ -62,7 +62,7 @@ scenario = Scenario(
         after("17 levels", FIRST, *(start(n, n - 1) for n in range(2, 18)), members=18),
         after("66 operations", *WIDE, members=67),
     ),
-    calls={"quick": 40, "ci": 120},
+    calls={"quick": 340, "ci": 500},
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,
     fault_verbs=("start", "rejoin", "revalidate", "stop", "adopt"),

@@ -31,7 +31,7 @@ scenario = Scenario(
         Start("a result for the App", [WEB, *OPENING, REPORT]),
         Start("a result for Lark", [LARK, *OPENING, REPORT]),
     ),
-    calls={"quick": 300, "ci": 1500},
+    calls={"quick": 400, "ci": 1200},
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,
     fault_verbs=("ask", "report", "pump"),

@@ -25,7 +25,7 @@ scenario = Scenario(
         # The lease is live for the poll, and has ended when a crashed poll is retried.
         Start("a lease about to end", [WATCH, Action("lease", ttl=5), BEAT]),
     ),
-    calls={"quick": 80, "ci": 300},
+    calls={"quick": 260, "ci": 400},
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,
     fault_verbs=("beat", "poll"),

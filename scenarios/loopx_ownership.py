@@ -41,7 +41,7 @@ scenario = Scenario(
         Start("a Todo for the user", [add(reminds="a")]),
         Start("below the goal's lock", [add(direct=True), add(2, direct=True)]),
     ),
-    calls={"quick": 1300, "ci": 6000},
+    calls={"quick": 1250, "ci": 4000},
     downtime=loopx.DOWNTIME,
     unsupported=loopx.unsupported,
     judged_after=JudgedAfter(loopx.GOAL_LOCK, RECHECK),

@@ -45,7 +45,7 @@ scenario = Scenario(
         after("a closeout in doubt", host="terminal", closeout="times out"),
         after("a scheduler that is pending", scheduler="pending"),
     ],
-    calls={"quick": 450, "ci": 3000},
+    calls={"quick": 500, "ci": 1800},
     downtime=loopx.DOWNTIME,
     unsupported=unsupported,
     not_qualified={

@@ -32,7 +32,7 @@ scenario = Scenario(
         Start("a successor deferred to a time", [DEFERRED.but(after=600)]),
         Start("a deferred successor with a gate", [FIRST, DEFERRED.but(needs=("budget",)), GATE]),
     ),
-    calls={"quick": 80, "ci": 300},
+    calls={"quick": 350, "ci": 450},
     downtime=loopx.DOWNTIME,
     unsupported=surfaces_setup.unsupported,
     fault_verbs=("ask", "decide", "drop", "finish", "wake"),

@@ -57,7 +57,7 @@ scenario = Scenario(
         Start("a completion that passed its check", [ADD, COMPLETE, SOFT]),
         Start("a Turn that owes its spend", [*CLAIMED, *OWING]),
     ),
-    calls={"quick": 300, "ci": 900},
+    calls={"quick": 450, "ci": 700},
     downtime=loopx.DOWNTIME,
     unsupported=unsupported,
     fault_verbs=("turn", "resume"),

@@ -29,7 +29,7 @@ scenario = Scenario(
         Start("a worker has room for one more job", NEAR_THE_CAP),
         Start(),
     ),
-    calls={"quick": 1500, "ci": 8000},
+    calls={"quick": 2000, "ci": 8000},
     unsupported=lambda subject: (
         "the driver needs 0.25 or later" if subject.release.release < (0, 25) else None
     ),

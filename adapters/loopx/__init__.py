@@ -17,7 +17,8 @@ DOWNTIME = 11
 
 GOAL_LOCK = "*/maintenance.ts-effect.lock"
 
-SCRATCH = ("*.lock", "*.lock.*", "*.tmp", "*.tmp-*", "*-shm")
+SCRATCH = ("*.lock", "*.lock.*", "*.tmp", "*.tmp-*", "*/tmp*", "*/.decision-*", "*-shm")
+RANDOM_NAMES = (r"todo_[0-9a-f]+", r"(?<=\.decision-)\w+")
 
 SUPPLIES = (
     "the clock that Python's datetime.now() and Node's new Date() read",
@@ -32,7 +33,7 @@ SEEDED_GOAL = (
 
 def adapter(folder: str, read: Callable[[Store], Any], supplies: Sequence[str] = (), **more: Any) -> Adapter:
     """An adapter for the driver in a folder beside this file. `more` replaces or adds settings."""
-    settings: dict[str, Any] = {"keeps": "nothing", "scratch": SCRATCH, "random_names": (r"todo_[0-9a-f]+",)}
+    settings: dict[str, Any] = {"keeps": "nothing", "scratch": SCRATCH, "random_names": RANDOM_NAMES}
     return Adapter(
         Path(__file__).with_name(folder) / "driver.py",
         read,

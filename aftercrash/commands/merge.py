@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ from aftercrash.report.folder import alternatives
 from aftercrash.report.terminal import draw
 from aftercrash.run.results import SUMMED
 from aftercrash.run.schema import Origin, PointCount, Report, Result, Tier
-from aftercrash.search.trials import RULES
+from aftercrash.search.trials import RULES, firsts
 from aftercrash.traces.counterexample import first_problem
 
 T = TypeVar("T")
@@ -76,9 +76,9 @@ def merge(reports: Sequence[Report]) -> Report:
             merged.unexercised[scenario] = [
                 each for each in merged.unexercised.get(scenario, names) if each in names
             ]
-    merged.mutants = _once(
-        merged.mutants,
-        lambda each: (each.scenario, each.backend, each.name, each.target.digest, each.outcome),
+    merged.mutants = firsts(
+        ((each.scenario, each.backend, each.name, each.target.digest, each.outcome), each)
+        for each in merged.mutants
     )
     compared = [each for each in reports if any(result.comparison for result in each.results)]
     for name in dict.fromkeys(name for report in compared for name in report.stale):
@@ -127,8 +127,8 @@ def _joined(shards: list[Result]) -> Result:
         return whole
     whole.shard, whole.plan, whole.schedule, whole.code, whole.digests = (1, 1), "", "", "", {}
     _add_counts(whole, shards)
-    whole.errors = _once(error for each in shards for error in each.errors)
-    whole.shortfalls = _once(note for each in shards for note in each.shortfalls)
+    whole.errors = list(dict.fromkeys(error for each in shards for error in each.errors))
+    whole.shortfalls = list(dict.fromkeys(note for each in shards for note in each.shortfalls))
     missing = [
         number for number in range(1, min(count, len(shards) + MOST_NAMED) + 1) if number not in numbers
     ]
@@ -155,7 +155,7 @@ def _joined(shards: list[Result]) -> Result:
         changes = sorted(
             (change for each in parts for change in each.changes), key=lambda each: len(each.trace)
         )
-        whole.comparison.changes = _once(changes, lambda each: each.id)
+        whole.comparison.changes = firsts((each.id, each) for each in changes)
     whole.decide()
     return whole
 
@@ -193,7 +193,7 @@ def _add_counts(whole: Result, shards: list[Result]) -> None:
     marks = _totals(((each.name, each.required), each.exercised) for each in properties)
     whole.properties = [
         each.model_copy(update={"exercised": marks[each.name, each.required]})
-        for each in _once(properties, lambda each: (each.name, each.required))
+        for each in firsts(((each.name, each.required), each) for each in properties)
     ]
 
 
@@ -202,14 +202,6 @@ def _totals(counts: Iterable[tuple[T, int]]) -> dict[T, int]:
     for key, count in counts:
         totals[key] = totals.get(key, 0) + count
     return totals
-
-
-def _once(items: Iterable[T], key: Callable[[T], Hashable] = lambda item: item) -> list[T]:
-    """The first item of each key."""
-    first: dict[Hashable, T] = {}
-    for item in items:
-        first.setdefault(key(item), item)
-    return list(first.values())
 
 
 def _read(file: Path) -> Report:

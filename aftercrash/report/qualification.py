@@ -28,9 +28,12 @@ class Case:
 
     def add_run(self, result: Result, what: str) -> None:
         self.evidence.append(f"{_run(result)}: {what}")
+        self.note_work_undone(result, text.subject(result))
+
+    def note_work_undone(self, result: Result, where: str) -> None:
         if result.left_work_undone():
             self.thin = True
-            self.limits.append(f"{text.subject(result)}: not all was tried: {text.coverage(result)}")
+            self.limits.append(f"{where}: not all was tried: {text.coverage(result)}")
 
     def judge(self, subject: Claim | Milestone, unchecked: str = UNCHECKED) -> Qualification:
         """`unchecked` is the limit to give where there is neither evidence nor a reason for its lack."""
@@ -113,9 +116,7 @@ def _from_comparisons(claim: Claim, report: Report) -> Qualification:
             case.limits.append(f"{where}: {unsupported or _shortfall(result, Result.all_gaps)}")
         else:
             case.evidence.append(f"{where}: {comparison.outcome(result)}")
-            if result.left_work_undone():
-                case.thin = True
-                case.limits.append(f"{where}: not all was tried: {text.coverage(result)}")
+            case.note_work_undone(result, where)
     return case.judge(claim, "aftercrash compare checks it")
 
 

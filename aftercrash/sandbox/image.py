@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,6 +30,13 @@ class Image(NamedTuple):
     def class_of(self, is_scratch: Callable[[str], object]) -> Hashable:
         """Equal for images that differ only in scratch files."""
         return self._contents({path: entry for path, entry in self.files.items() if not is_scratch(path)})
+
+    def touched_since(self, earlier: Image) -> set[str]:
+        """The files that were written, even with the bytes that they held, and the tables that differ."""
+        changed = self.files.items() ^ earlier.files.items()
+        files = {path for path, entry in changed if not stat.S_ISDIR(entry.mode)}
+        tables = set(self.rows.tables) ^ set(earlier.rows.tables) if self.rows and earlier.rows else set()
+        return files | {name for name, _ in tables}
 
     def as_sqlite_sees_it(self, copies: Copies) -> Image:
         """A stand-in, for comparing only, in which each SQLite database holds what SQLite would recover.

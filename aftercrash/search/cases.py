@@ -22,6 +22,7 @@ class Case(NamedTuple):
     """The model says that it changes the state."""
     marks: frozenset[str] = frozenset()
     """The rules that usually decide it, where it was chosen for them."""
+    atomic_steps: int = 1
 
     @property
     def depth(self) -> int:

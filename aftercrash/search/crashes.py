@@ -73,8 +73,8 @@ def lost_replies(kinds: Sequence[Kind]) -> list[Trial]:
     return [_live(kind, Fault(LOST_RESPONSE)) for kind in kinds if kind.writes or kind.case.writes]
 
 
-def cuts(kinds: Sequence[Kind], random: Random) -> list[Trial]:
-    """The server acts, and its reply is lost: at each commit, then at each other write, and last at each read."""
+def cuts(kinds: Sequence[Kind], random: Random) -> tuple[list[Trial], list[Trial]]:
+    """The server acts, and its reply is lost: at each commit; and at each other write, and then at each read."""
     paths, commits, writes, reads = {id(kind) for kind in by_path(kinds)}, [], [], []
     for kind in (each for each in kinds if each.writes):
         points, committing = [each for each in _points(kind, random) if each.on_wire], _commits(kind)
@@ -84,7 +84,7 @@ def cuts(kinds: Sequence[Kind], random: Random) -> list[Trial]:
         commits.append(_cuts(kind, [each for each in points if each in committing]))
         writes.append(_cuts(kind, [each for each in others if each not in looks]))
         reads.append(_cuts(kind, looks if id(kind) in paths else []))
-    return [*in_turn(commits), *in_turn(writes), *in_turn(reads)]
+    return list(in_turn(commits)), [*in_turn(writes), *in_turn(reads)]
 
 
 def _cuts(kind: Kind, points: list[Point]) -> list[Trial]:
@@ -122,23 +122,33 @@ def _points(kind: Kind, random: Random) -> list[Point]:
 
 
 def _images(kinds: Sequence[Kind], name: str, random: Random) -> list[Trial]:
-    """First one image of each class for each write path, and then the other kinds and the scratch files in turn."""
+    """The write paths of one verb are mostly alike, and each costs an execution before its first image.
+
+    So the places in each verb's longest path come first, and then the places that only other paths have. After those
+    come the other classes of each write path, the other kinds and the scratch files, in turn.
+    """
     paths, seen = {id(kind) for kind in by_path(kinds)}, set[Hashable]()
-    main, again, scratch = list[list[Trial]](), list[list[Trial]](), list[list[Trial]]()
-    for kind in kinds:
-        classes, variants = [], []
+    by_size = sorted(by_path(kinds), key=lambda kind: -kind.classes)
+    longest = {id(kind) for kind in firsts((kind.verb, kind) for kind in by_size)}
+    first, second, main, again, scratch = (list[list[Trial]]() for _ in range(5))
+    for kind in sorted(kinds, key=lambda kind: id(kind) not in longest):
+        novel, classes, variants = (list[Trial]() for _ in range(3))
         for left, opens_class in _ranked(kind, name, random):
             trial = Trial(CRASHES, kind.case, (Step(kind.case.action, left.fault),), by_image=True)
             # Until the readback has changed, any step's scratch files are the same obstacle.
             variant = (left.scratch, kind.verb if left.shown else "")
+            place = (kind.verb, left.fault.how, left.fault.after, left.shown)
             if opens_class and (left.group or id(kind) in paths) and (kind.writes or kind.case.writes):
-                classes.append(trial)
+                (classes if place in seen or not left.group else novel).append(trial)
+                seen.add(place)
             elif variant not in seen or (id(kind) in paths and left.needs_repair):
                 variants.append(trial)
             seen.add(variant)
+        (first if id(kind) in longest else second).append(novel)
         (main if id(kind) in paths else again).append(classes)
         scratch.append(variants)
-    return [*in_turn(main), *in_turn([in_turn(again), in_turn(scratch)])]
+    rest = in_turn([in_turn(main), in_turn([in_turn(again), in_turn(scratch)])])
+    return [*in_turn(first), *in_turn(second), *rest]
 
 
 def _ranked(kind: Kind, name: str, random: Random) -> Iterator[tuple[Leftover, bool]]:

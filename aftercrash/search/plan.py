@@ -18,7 +18,7 @@ from aftercrash.search.witnesses import Grain, Witnesses, long_run
 from aftercrash.traces.trace import LEASE_EXPIRY
 from aftercrash.uncollected import uncollected
 
-RULES_SHARE, VARIANTS_SHARE = 0.5, 0.1
+RULES_SHARE, VARIANTS_SHARE = 0.6, 0.1
 """Of a profile's calls."""
 
 
@@ -51,7 +51,8 @@ def plan(job: Job, deadline: float = math.inf) -> Plan:
     ]
     first_steps = shortest_first(Grain.FIRST_STEP)
     others = [shortest_first(Grain.RULE, Grain.USED_STORE), [case for case in first_steps if case.writes]]
-    rules = _once([*needed, *(case for case in verbs if case.writes), *verbs, *in_turn(others)])
+    values = [case._replace(marks=frozenset()) for case in shortest_first(Grain.VALUE)]
+    rules = _once([*needed, *(case for case in verbs if case.writes), *verbs, *in_turn(others), *values])
     variants = _once([*rules, *_variants(job, policy, witnesses, random)])[len(rules) :]
 
     chosen, spent = list[tuple[Trial, int]](), 0
@@ -60,17 +61,19 @@ def plan(job: Job, deadline: float = math.inf) -> Plan:
         (RULES, rules[len(_once(needed)) :], RULES_SHARE),
         ("", variants, VARIANTS_SHARE),
     ):
+        if not tier and len(chosen) < len(rules):
+            break
         limit = share * policy.calls + (0 if tier else spent)
         for trial in (Trial.plain(tier, case) for case in cases):
             if spent + (calls := prices.of(trial)) <= limit:
                 prices.pay(trial)
                 chosen.append((trial, calls))
                 spent += calls
-    units = [
-        unit._replace(seed=random.getrandbits(32))
-        for stage, size in in_stages(chosen)
-        for unit in in_units(stage, size)
-    ]
+    units = [unit for stage, size in in_stages(chosen) for unit in in_units(stage, size)]
+    if policy.skims and len(units) > 2:
+        # Each unit watches its own steps, so more of them would watch the same ones again.
+        units[1:] = [Unit(trials=tuple(trial for unit in units[1:] for trial in unit.trials))]
+    units = [unit._replace(seed=random.getrandbits(32)) for unit in units]
     spare = {name: witnesses.other_ways_to(name) for name in sorted(witnesses.required)}
     return Plan(units, spent, len(rules), spare, witnesses.verbs(), witnesses.cut_short)
 

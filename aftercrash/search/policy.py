@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from aftercrash.api.scenario import PROFILES
 from aftercrash.execute.job import Job
+from aftercrash.sandbox.memory import Memory
 
 MOST_CALLS_A_SECOND = 1000
 """No target is quicker, so a search that is limited by time needs no more work than this planned."""
@@ -42,6 +43,8 @@ class Policy:
     depths: Mapping[str, int]
     """For each start. It is empty if the systematic search is off."""
     random: bool
+    skims: bool
+    """Its survey watches only one of the steps that look alike from outside."""
 
     @property
     def systematic(self) -> bool:
@@ -64,4 +67,5 @@ class Policy:
             seconds=usual_seconds if budget is None else budget,
             depths={start.name: start.depth[PROFILES.index(profile)] for start in starts},
             random="random" in job.search.kinds,
+            skims=profile == PROFILES[0] and bool(calls) and Memory.of(job.scenario.adapter).allows_snapshots,
         )

@@ -6,14 +6,14 @@ A rival can learn of a file without opening it, so a write is never left out on 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from pathlib import PurePosixPath
 from random import Random
 from typing import Any
 
 from aftercrash.api.contract import Action
 from aftercrash.execute.job import Job
-from aftercrash.oracle.space import End, mirrored, moves, usual_end
+from aftercrash.oracle.space import End, mirrored, moves
 from aftercrash.sandbox.memory import Memory
 from aftercrash.sandbox.points import WORLD, globs
 from aftercrash.search.cases import shared_arguments
@@ -25,12 +25,12 @@ Rival = tuple[Action, ...]
 
 # The pairs of place and rival that races most often come from. Every other pair follows them.
 LIKELY = (
-    ("first", "time"),
+    ("promised", "time"),
     ("outside", "conflict"),
+    ("commit", "same"),
     ("last lock", "conflict"),
     ("commit", "independent"),
     ("outside", "same"),
-    ("commit", "same"),
     ("commit", "reader"),
     ("outside", "takeover"),
     ("last lock", "takeover"),
@@ -55,12 +55,15 @@ class Races:
         kinds: Sequence[Kind],
         written: Collection[str],
         random: Random,
+        end: Callable[[Any, Action], End | None],
     ) -> None:
+        """`end` gives an action's usual end in a state. The kinds share it, so that it can remember."""
+        self._end = end
         self._model, self._kind, self._state, self._random = job.model, kind, state, random
         self._timed, self._promise = LEASE_EXPIRY in job.faults, job.scenario.judged_after
         self._single = Memory.of(job.scenario.adapter).one_process_for_each_actor
         self._writers = {each.verb: each for each in reversed(kinds) if each.writes}
-        self._alone = usual_end(self._model, state, kind.case.action)
+        self._alone = self._end(state, kind.case.action)
         self._holds = _holds(kind, written)
         self._rivals = self._find_rivals(self._alone) if self._alone else {}
 
@@ -86,7 +89,7 @@ class Races:
             return []
         scripts: list[Rival] = [(second,) for second in self._second_writers(self._state)]
         for first in self._second_writers(self._state)[:1]:
-            if end := usual_end(self._model, self._state, first):
+            if end := self._end(self._state, first):
                 scripts += [(first, second) for second in self._second_writers(end.state)[:1]]
         may_wait = self._timed or not self._model.deadlines(self._state)
         for before, held in zip((None, *kind.points), kind.points[: kind.commit() + 1], strict=False):
@@ -121,11 +124,12 @@ class Races:
         lock = globs([self._promise.lock] if self._promise else [])
         # A check and the write that relies on it are most often parted by a lock or by a statement.
         gaps = [point for point in early if point.kind in ("lock", "query", "execute", "link")]
+        first = ([point for point in points if lock.match(point.path) and point.kind != "open"] or points)[:1]
         return {
+            # Without a promise, a held step may have taken effect before the time passed.
+            "promised": first if self._promise else [],
             "outside": [point for point in points if point.path.startswith(WORLD) and point.kind != "open"],
-            "first": (
-                [point for point in points if lock.match(point.path) and point.kind != "open"] or points
-            )[:1],
+            "first": first,
             "last lock": gaps[-4:] or early[-4:],
             "commit": [point for point in points if point == kind.points[kind.commit()].point],
             "any": points,
@@ -137,12 +141,12 @@ class Races:
         for other in self._random.sample(offered, len(offered)):
             if other == action or (self._single and other.actor == action.actor):
                 continue
-            if end := usual_end(self._model, state, other):
+            if end := self._end(state, other):
                 yield other, end
 
     def _find_rivals(self, alone: End) -> dict[str, list[Rival]]:
         """By their relation to the held step, one rival of each verb and rule."""
-        model, action, writes = self._model, self._kind.case.action, self._kind.writes
+        action, writes = self._kind.case.action, self._kind.writes
         found: list[tuple[str, Hashable, Rival]] = [("same", (), (twin,)) for twin in self._twins() if writes]
         readers: list[tuple[bool, Action]] = []
         for other, first in self._others(self._state):
@@ -155,7 +159,7 @@ class Races:
                 likeness = (other.args == action.args, shared_arguments(other, action) > 0)
                 found.append((relation, (other.verb, first.marks, likeness), (other,)))
             elif writes or other.verb in self._writers:
-                later = usual_end(model, alone.state, other)
+                later = self._end(alone.state, other)
                 unmoved = bool(later) and repr(later and later.reply) == repr(first.reply)
                 readers.append((unmoved, other))
         # The reader of each verb is one whose answer the held step changes, if there is any.
@@ -178,16 +182,16 @@ class Races:
         """What another actor can do only once time has passed."""
         for taker, after in self._others(later):
             if after.writes and taker.actor != self._kind.case.action.actor:
-                before = usual_end(self._model, self._state, taker)
+                before = self._end(self._state, taker)
                 if not (before and before.writes):
                     yield taker
 
     def _commute(self, state: Any, other: Action) -> bool:
         """Whether each of the two is decided by the same rules, whichever goes first."""
-        model, decided = self._model, []
+        decided = []
         for one, two in ((self._kind.case.action, other), (other, self._kind.case.action)):
-            first = usual_end(model, state, one)
-            second = first and usual_end(model, first.state, two)
+            first = self._end(state, one)
+            second = first and self._end(first.state, two)
             decided.append((first.marks, second.marks) if first and second else None)
         return bool(decided[0]) and decided[0] == (decided[1] and decided[1][::-1])
 

@@ -26,6 +26,8 @@ class Recording(NamedTuple):
     """What a power loss would leave after the reply, by its form."""
     bare: bool
     """Nothing ran before it but its case's own prefix."""
+    touched: frozenset[str]
+    """The durable files and the tables that it wrote, where that was asked for."""
 
 
 class Recorder:
@@ -33,6 +35,7 @@ class Recorder:
 
     def __init__(self, bench: Bench) -> None:
         self._bench, self._sandbox, self._counts = bench, bench.sandbox, bench.counts
+        self.notes_touched = False
         self._execution: Execution | None = None
         self._stands_at: Trace | None = None
         self._unread: tuple[Image, dict[str, Any], Any] | None = None
@@ -53,7 +56,7 @@ class Recorder:
             return None
         sandbox, job = self._sandbox, self._bench.job
         before, images = execution.copy(), CrashImages(sandbox, power, only_points)
-        first = None if self._counts.changes_read_from_store else sandbox.capture()
+        first = sandbox.capture() if self.notes_touched or not self._counts.changes_read_from_store else None
         record = execution.step(Step(case.action), images if sandbox.watched else None)
         self.last = record
         if record.failure:
@@ -65,12 +68,13 @@ class Recorder:
             self._counts.observed[case.start.name, (*case.prefix, case.action)] = seen
         if record.view != before.judge.view and case.action.actor:
             self._refuse_unseen_write(case, images)
-            if first:
+            if first and not self._counts.changes_read_from_store:
                 self._unread = (first, sandbox.memo, record.view)
         changed = execution.judge.oracle.candidates != before.judge.oracle.candidates
         self._stands_at = way.then(Step(case.action)) if changed or case.action.verb == "clock" else way
         later = after_reply(sandbox) if power else {}
-        return Recording(before, execution.copy(), images, later, before.timeline.trace == way)
+        touched = self._touched_since(first) if first and self.notes_touched else frozenset()
+        return Recording(before, execution.copy(), images, later, before.timeline.trace == way, touched)
 
     def end(self) -> None:
         """End the trace with its recovery."""
@@ -80,6 +84,15 @@ class Recorder:
         if self._unread:
             self._check_reader(*self._unread)
             self._unread = None
+
+    def drop(self) -> None:
+        """Leave the trace without its recovery."""
+        self._execution = None
+        self.end()
+
+    def _touched_since(self, first: Image) -> frozenset[str]:
+        namer, names = self._sandbox.namer, self._sandbox.capture().touched_since(first)
+        return frozenset(namer.canonical(name) for name in names if not namer.is_scratch(name))
 
     def _refuse_unseen_write(self, case: Case, images: CrashImages) -> None:
         writes = [stop for stop in images.stops if stop.kind not in ONLY_FOR_HOLDS]

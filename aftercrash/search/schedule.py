@@ -7,12 +7,14 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import cycle, islice
 from random import Random
 from typing import NamedTuple
 
 from aftercrash.execute.faults import KINDS
 from aftercrash.execute.job import Job
+from aftercrash.oracle.space import usual_end
 from aftercrash.sandbox.memory import Memory
 from aftercrash.search import crashes
 from aftercrash.search.cases import every_case
@@ -68,6 +70,7 @@ class Queue:
     """How many of its first are run at any cost, so that each fault fires."""
     spent: int = 0
     head: Trial | WalkOrder | None = None
+    head_price: int = 0
 
 
 @uncollected()
@@ -118,12 +121,15 @@ class _Scheduler:
 
     def _add_crashes(self) -> None:
         kinds, faults, random = self._kinds, self._job.faults, self._random
-        self._totals[CRASHES] = 0
+        # A write path that was not watched is work left undone.
+        self._totals[CRASHES] = sum(kind.is_borrowed for kind in kinds)
         if CRASH in faults:
             self._add(CRASHES, crashes.kills(kinds, random), 6, needed=1)
         if LOST_RESPONSE in faults:
             self._add(CRASHES, crashes.lost_replies(kinds), 1.5, needed=1)
-            self._add(CRASHES, crashes.cuts(kinds, random), 6)
+            at_commits, elsewhere = crashes.cuts(kinds, random)
+            self._add(CRASHES, at_commits, 8)
+            self._add(CRASHES, elsewhere, 2)
         if POWER_LOSS in faults:
             self._add(CRASHES, crashes.power_losses(kinds, random), 3, needed=1)
             if self._job.backend == "postgresql":
@@ -142,10 +148,10 @@ class _Scheduler:
         if IO_ERROR in job.faults:
             self._add(RECOVERY, after_io_errors(job.model, kinds, self._prices, random), 1)
         if PAUSE in job.faults:
-            written = written_by(kinds)
+            written, end = written_by(kinds), cache(partial(usual_end, job.model))
             states = (self._prices.state_before(kind.case) for kind in kinds)
             races = [
-                Races(job, kind, state, kinds, written, random)
+                Races(job, kind, state, kinds, written, random, end)
                 for kind, state in zip(kinds, states, strict=True)
             ]
             writing = [each for each, kind in zip(races, kinds, strict=True) if kind.writes]
@@ -207,7 +213,7 @@ class _Scheduler:
         """Each piece of work with its price, in order, until the calls are spent."""
         calls, spent = self._policy.calls - self._plan.calls, 0
         for queue in self._queues:
-            queue.head = next(queue.waiting, None)
+            self._advance(queue)
         while queues := [each for each in self._queues if each.head]:
             if time.time() > self._deadline and not any(each.needed for each in queues):
                 self._cut_short = True
@@ -222,15 +228,19 @@ class _Scheduler:
             if isinstance(item, Trial):
                 self._prices.pay(item)
             spent, queue.spent, queue.needed = spent + price, queue.spent + price, max(0, queue.needed - 1)
-            queue.head = next(queue.waiting, None)
+            self._advance(queue)
             yield item, price
+
+    def _advance(self, queue: Queue) -> None:
+        queue.head = next(queue.waiting, None)
+        queue.head_price = self._price(queue.head) if queue.head else 0
 
     def _next(self, queues: list[Queue], crashes_first: bool) -> Queue:
         if needed := [each for each in queues if each.needed]:
             return needed[0]
         if crashes_first:
             queues = [each for each in queues if getattr(each.head, "tier", "") == CRASHES] or queues
-        return min(queues, key=lambda each: (each.spent + getattr(each.head, "calls", 0)) / each.share)
+        return min(queues, key=lambda each: (each.spent + each.head_price) / each.share)
 
     def _price(self, item: Trial | WalkOrder) -> int:
         if isinstance(item, Trial):
@@ -248,7 +258,7 @@ def _ranked(surveyed: Sequence[Kind]) -> list[Kind]:
     paths = {(kind.verb, kind.path) for kind in ruled}
     novel = crashes.by_path([kind for kind in surveyed if (kind.verb, kind.path) not in paths])
     kinds = firsts((key_of(kind.case, kind.path), kind) for kind in (*ruled, *novel))
-    kinds.sort(key=lambda kind: kind.case.length)
+    kinds.sort(key=lambda kind: (kind.is_borrowed, kind.case.length))
     new_verb = {id(kind) for kind in firsts((kind.verb, kind) for kind in kinds if kind.writes)}
     new_path = {id(kind) for kind in crashes.by_path(kinds)}
     return sorted(

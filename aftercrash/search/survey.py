@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable
 from itertools import groupby
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from aftercrash.search.cases import Case
 from aftercrash.search.crash_images import Alike, CrashImages
 from aftercrash.search.policy import Policy
 from aftercrash.search.recording import Recorder, Recording
-from aftercrash.search.trials import Unit
+from aftercrash.search.trials import Trial, Unit
 from aftercrash.traces.digest import digest
 from aftercrash.traces.trace import CRASH, ONLY_FOR_HOLDS, POWER_LOSS, Fault, Point
 
@@ -53,6 +54,8 @@ class Kind(NamedTuple):
     leftovers: tuple[Leftover, ...]
     later: tuple[Fault, ...]
     """The forms of a power loss after the reply that leave different stores."""
+    is_borrowed: bool = False
+    """Its path and its points are those of another step, which looked like it from outside."""
 
     @property
     def verb(self) -> str:
@@ -88,8 +91,43 @@ class Survey:
         self._seen: set[Hashable] = set()
 
     def run(self) -> list[Kind]:
-        bench, job, kinds = self._bench, self._bench.job, []
-        bench.sandbox.watch(Policy.of(job).systematic and bool(set(job.faults) & set(KINDS)))
+        policy, faults = Policy.of(self._bench.job), self._bench.job.faults
+        watches = policy.systematic and bool(set(faults) & set(KINDS))
+        self._bench.sandbox.watch(watches and not policy.skims)
+        return self._skim() if watches and policy.skims else self._watch_each()
+
+    def _skim(self) -> list[Kind]:
+        """Watching makes a step several times slower, so each runs unwatched first.
+
+        Of those with one verb, the same files written and as many atomic steps, only the shortest is then watched.
+        """
+        bench, recorder, kinds = self._bench, self._recorder, list[Kind]()
+        alike: dict[Hashable, list[Case]] = defaultdict(list)
+        recorder.notes_touched = True
+        for trial in self._trials:
+            if bench.must_stop():
+                break
+            case, recording = trial.case, recorder.record(trial.case)
+            self._count(trial)
+            if recording and case.action.verb != "clock" and bench.scenario.faults_reach(case.action.verb):
+                alike[case.action.verb, case.writes, case.atomic_steps, recording.touched].append(case)
+        recorder.end()
+        recorder.notes_touched = False
+        for cases in alike.values():
+            if bench.must_stop():
+                break
+            first, *others = sorted(cases, key=lambda case: (not case.marks, case.length))
+            bench.sandbox.watch(True)
+            recording = recorder.record(first, self._power, bare=True)
+            # Its recovery has been run already.
+            recorder.drop()
+            if recording:
+                kinds.append(kind := self._kind(first, recording))
+                kinds += [kind._replace(case=case, is_borrowed=True) for case in others if case.marks]
+        return kinds
+
+    def _watch_each(self) -> list[Kind]:
+        bench, kinds = self._bench, []
         for trial in self._trials:
             if bench.must_stop():
                 break
@@ -100,11 +138,14 @@ class Survey:
             )
             self._seen |= {key_of(case, b""), case.action.verb}
             recording = self._recorder.record(case, only_points=not likely)
-            bench.counts.done[trial.tier] += bool(self._recorder.last and self._recorder.last.ran)
+            self._count(trial)
             if recording and self._is_new(case, recording.images) and (kind := self._study(case, recording)):
                 kinds.append(kind)
         self._recorder.end()
         return kinds
+
+    def _count(self, trial: Trial) -> None:
+        self._bench.counts.done[trial.tier] += bool(self._recorder.last and self._recorder.last.ran)
 
     def _is_new(self, case: Case, images: CrashImages) -> bool:
         verb, path = case.action.verb, _path(images)
@@ -120,8 +161,9 @@ class Survey:
         again = self._power or starts_up or not first.images.images
         recording = self._recorder.record(case, self._power, bare=True) if again else first
         self._recorder.end()
-        if not recording:
-            return None
+        return self._kind(case, recording) if recording else None
+
+    def _kind(self, case: Case, recording: Recording) -> Kind:
         images = recording.images
         leftovers = dict(zip(map(id, images.distinct()), self._leftovers(images.distinct()), strict=True))
         points = []

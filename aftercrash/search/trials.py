@@ -15,7 +15,8 @@ RECORDS, RULES, CRASHES, RECOVERY, RACES, PAIRS, DEPTH = TIERS
 
 FIRST_STAGE, GROWTH, LARGEST_STAGE = 128, 4, 8192
 """In calls. Work is put in stages, so that a search that is cut short has tried a little of everything."""
-LARGEST_UNIT = 1000
+USUAL_UNIT, LARGEST_UNIT = 256, 1024
+"""Each unit costs a restart, and long ones leave workers idle at the end."""
 
 
 class Hold(NamedTuple):
@@ -95,12 +96,14 @@ def in_units(priced: Sequence[tuple[Trial, int]], size: int) -> Iterator[Unit]:
 
 
 def _unit_size(stage: int) -> int:
-    return max(FIRST_STAGE, min(stage // 2, LARGEST_UNIT))
+    return LARGEST_UNIT if stage == LARGEST_STAGE else min(stage, USUAL_UNIT)
 
 
-def _route(priced: tuple[Trial, int]) -> tuple[str, list[str], bool, str]:
-    case = priced[0].case
-    return case.start.name, list(map(repr, case.prefix)), case.writes, repr(case.action)
+def _route(priced: tuple[Trial, int]) -> tuple[str, list[str], bool, str, str]:
+    """A step may have hundreds of races, so only those with one rival have to stay together."""
+    trial, case = priced[0], priced[0].case
+    rival = repr(trial.steps[1:]) if trial.hold else ""
+    return case.start.name, list(map(repr, case.prefix)), case.writes, repr(case.action), rival
 
 
 def firsts(items: Iterable[tuple[Hashable, T]]) -> list[T]:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from enum import Enum, auto
 from random import Random
-from typing import Any
+from typing import Any, NamedTuple
 
 from aftercrash.api.contract import Action, Model
 from aftercrash.api.scenario import Start
@@ -31,9 +31,20 @@ class Grain(Enum):
     """Its verb, and that the step before it wrote. An empty store has nothing to lose."""
     FIRST_STEP = auto()
     """Its start, its verb and all its rules. It follows the set-up at once."""
+    VALUE = auto()
+    """Its verb, and one argument's value, where the verb's first request would meet other rules."""
     ALL_RULES = auto()
     ARGUMENTS = auto()
     PREDECESSOR = auto()
+
+
+class Shape(NamedTuple):
+    """An action, less who does it and to which numbered thing."""
+
+    verb: str
+    request_verb: str
+    given: tuple[str, ...]
+    values: tuple[tuple[str, Any], ...]
 
 
 class Witnesses:
@@ -41,7 +52,7 @@ class Witnesses:
         self, model: Model[Any], starts: Sequence[Start], steps: int, timed: bool, deadline: float = math.inf
     ) -> None:
         self._model, self._timed = model, timed
-        self._shapes: dict[tuple[Action, Action], Hashable] = {}
+        self._shapes: dict[tuple[Action, Action], Shape] = {}
         self._found: dict[Grain, dict[Hashable, Case]] = {grain: {} for grain in Grain}
         self._finest: dict[Hashable, int] = {}
         self.required: dict[str, Case] = {}
@@ -82,17 +93,20 @@ class Witnesses:
         for reached, prefix, last in frontier:
             count = 1
             for state in drift(model, [reached]):
+                plain: dict[str, frozenset[str]] = {}
                 for action in moves(model, state, self._timed):
                     if not (end := usual_end(model, state, action)):
                         continue
                     count += end.atomic_steps
-                    shape = self._note(Case(start, prefix, action, end.writes, end.marks), end, last)
+                    is_special = plain.setdefault(action.verb, end.marks) != end.marks
+                    case = Case(start, prefix, action, end.writes, end.marks, end.atomic_steps)
+                    shape = self._note(case, end, last, is_special)
                     if end.state not in seen:
                         seen.add(end.state)
                         frontier.append((end.state, (*prefix, action), shape))
             yield count
 
-    def _note(self, case: Case, end: End, last: Hashable) -> Hashable:
+    def _note(self, case: Case, end: End, last: Hashable, is_special: bool) -> Hashable:
         action, request, length = case.action, end.request, case.length
         if (shape := self._shapes.get((action, request))) is None:
             shape = self._shapes[action, request] = self._shape(action, request)
@@ -108,6 +122,8 @@ class Witnesses:
             (Grain.ARGUMENTS, (shape, end.marks)),
             (Grain.PREDECESSOR, finest),
         ]
+        if is_special:
+            kinds += [(Grain.VALUE, (verbs, value)) for value in shape.values]
         if not case.prefix:
             kinds.append((Grain.FIRST_STEP, (case.start.name, verbs, end.marks)))
         elif case.prefix[-1].verb != "clock":
@@ -119,21 +135,15 @@ class Witnesses:
             self.required[name] = min(self.required.get(name, case), case, key=lambda each: each.length)
         return shape
 
-    def _shape(self, action: Action, request: Action) -> Hashable:
-        """An action, less who does it and to which numbered thing."""
-
+    def _shape(self, action: Action, request: Action) -> Shape:
         def blank(value: Any) -> Any:
             if value in self._model.interchangeable:
                 return value == action.actor
             return re.sub(r"\d+", "#", value) if isinstance(value, str) else value
 
         given = tuple(name for name, value in request.args.items() if value not in (None, False, ()))
-        return (
-            action.verb,
-            request.verb,
-            given,
-            *((name, blank(value)) for name, value in action.args.items()),
-        )
+        values = tuple((name, blank(value)) for name, value in action.args.items())
+        return Shape(action.verb, request.verb, given, values)
 
 
 def long_run(model: Model[Any], start: Start, length: int, random: Random) -> Iterator[Case]:

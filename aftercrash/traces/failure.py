@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from itertools import takewhile
+from operator import eq
 from typing import Any, NamedTuple
 
 from aftercrash.api.contract import ANY_RULE, Action, Rule
@@ -164,7 +165,7 @@ def _from_where_they_differ(difference: Difference) -> Difference:
     path, expected, got = difference
     if not (isinstance(expected, str) and isinstance(got, str)):
         return difference
-    skipped = len(os.path.commonprefix([expected, got])) - CONTEXT
+    skipped = sum(takewhile(bool, map(eq, expected, got))) - CONTEXT
     if skipped < LONG_TEXT:
         return difference
     lead = f"({skipped:,} characters)…"

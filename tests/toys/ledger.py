@@ -6,6 +6,7 @@ import os
 import sqlite3
 import time
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from aftercrash import Action, Adapter, Model, Outcome, Rule, Scenario, Start
 
@@ -76,6 +77,9 @@ class Files:
             return self.load()[-count:] if count else []
         names = self.load() if self.file.exists() else []
         if self.flaw == "show-rewrites":
+            self.file.write_text(json.dumps(names))
+        elif self.flaw == "costly-show-rewrites" and names:
+            time.sleep(0.02)
             self.file.write_text(json.dumps(names))
         return names
 
@@ -158,6 +162,10 @@ globals().update({flaw: ledger(flaw) for flaw in FLAWS.split()})
 MANY = tuple(f"entry {number}" for number in range(9))
 grown, grown_at_start = (
     ledger(flaw, names=MANY) for flaw in ("rewrites-when-grown", "start-up-rewrites-when-grown")
+)
+costly, costly_show = (
+    replace(ledger(flaw, keeps="nothing", scratch=["*.tmp", "lock"]), calls={"quick": 3000, "ci": 3000})
+    for flaw in ("costly", "costly-show-rewrites")
 )
 in_sqlite = ledger("in-sqlite", Sqlite, read_sqlite, keeps="connections")
 careless = ledger("drops-journal", Sqlite, read_sqlite, keeps="connections")
