@@ -55,7 +55,8 @@ def commands() -> Iterator[Row]:
         timed["`doctor`"] = here(0, "aftercrash", "doctor")
         timed["`replay` of a three-step LoopX trace"] = here(1, "aftercrash", "replay", TRACE)
         here(0, "aftercrash", "init")()
-        timed["`run`, to the first counterexample after `init`"] = here(1, "aftercrash", "run")
+        timed["`run` after `init`"] = here(1, "aftercrash", "run")
+        timed["The same with `--fail-fast`"] = here(1, "aftercrash", "run", "--fail-fast")
         for name, rate in zip(timed, rates(*timed.values()), strict=True):
             yield Row(name, f"{1 / rate:.2f} s")
 

@@ -10,18 +10,13 @@ from collections.abc import Iterable
 
 from aftercrash.findings.finding import Finding
 from aftercrash.traces.counterexample import Signature
-from aftercrash.traces.failure import GENERAL, WHOLE, Fired
-from aftercrash.traces.trace import CRASH, LEASE_EXPIRY, PAUSE
+from aftercrash.traces.failure import GENERAL, Fired
+from aftercrash.traces.trace import LEASE_EXPIRY, PAUSE
 
 
 def culprits(signature: Signature) -> set[Fired]:
     """Each fault and the verb that it hit, wherever in that verb."""
-    faults = {each._replace(place="") for each in signature.fired()}
-    hold = Fired(PAUSE, signature.action)
-    if signature.property == WHOLE.name and faults == {hold}:
-        # The hold has only shown the half-done step that a crash would leave.
-        return {hold._replace(kind=CRASH)}
-    return faults
+    return {each._replace(place="") for each in signature.as_crash().fired()}
 
 
 def grouped(findings: Iterable[Finding]) -> list[Finding]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from aftercrash.execute.bench import Bench
 from aftercrash.execute.faults import KINDS
-from aftercrash.execute.play import play, points_of
+from aftercrash.execute.play import play, points_of, replay
 from aftercrash.findings.causes import culprits
 from aftercrash.findings.reduce import (
     reductions,
@@ -32,6 +32,8 @@ class Reducer:
         """What must stay wrong in the store."""
         self.cut_short = False
         self._attempts: dict[Trace, Sighting | None] = {}
+        self._missed: set[Trace] = set()
+        """The attempts in which a fault did not find its point."""
 
     def attempt(self, trace: Trace) -> Sighting | None:
         if trace not in self._attempts:
@@ -39,11 +41,21 @@ class Reducer:
                 if self._bench.past_deadline():
                     self.cut_short = True
                     return None
-                self._attempts[trace] = play(self._bench, trace, empty=False).sighting
+                played = play(self._bench, trace, empty=False)
+                self._attempts[trace] = played.sighting
+                if played.missed is not None and trace.steps[played.missed].fault:
+                    self._missed.add(trace)
                 if self._attempts[trace]:
                     break
         found = self._attempts[trace]
         return found if found and self.damage <= set(found.failure.stored) else None
+
+    def _attempt_nearby(self, trace: Trace) -> Sighting | None:
+        """Without a restart or another fault before it, a step may have other points."""
+        if not self.attempt(trace) and trace in self._missed and not self._bench.past_deadline():
+            self._missed.remove(trace)
+            self._attempts[trace] = replay(self._bench, trace, empty=False).sighting
+        return self.attempt(trace)
 
     def forms(self, sighting: Sighting) -> list[Sighting]:
         """A sighting and its ever smaller forms."""
@@ -52,7 +64,7 @@ class Reducer:
 
     def fewer_faults(self, sighting: Sighting) -> Sighting:
         with self._impatient(sighting):
-            return rewritten(sighting, self.attempt, with_fewer_faults)
+            return rewritten(sighting, self._attempt_nearby, with_fewer_faults)
 
     def milder_faults(self, sighting: Sighting) -> Sighting:
         allowed = {*self._bench.job.faults, *sighting.trace.fault_kinds()}

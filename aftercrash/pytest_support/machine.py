@@ -8,9 +8,11 @@ import unittest
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from random import Random
 from typing import Any, ClassVar
 
 from hypothesis import HealthCheck, Phase, note, reject, settings
+from hypothesis.errors import Unsatisfiable
 from hypothesis.stateful import run_state_machine_as_test
 from packaging.version import Version
 
@@ -34,15 +36,19 @@ from aftercrash.run import jobs
 from aftercrash.run.results import blank_result
 from aftercrash.run.workers import Worker, say
 from aftercrash.search.machine import Machine, with_rules
-from aftercrash.search.walk import Aim, Walk
+from aftercrash.search.walk import Aim, Placer, Walk
 from aftercrash.search.witnesses import Witnesses
 from aftercrash.traces.failure import Sighting
 from aftercrash.traces.trace import LEASE_EXPIRY, LOST_RESPONSE, Step
 
-MOST_CALM = 6
+CALM = (0, 0, 0, 1, 1, 2, 3, 6)
+"""How many steps may write before the first fault. A small model has only a few in it."""
 EXPLORED = 3000
 """Transitions of the model that are searched for its verbs."""
-DEFAULTS = settings(max_examples=100, stateful_step_count=16, deadline=None)
+STEPS = 16
+NOT_IN_A_FILE = (
+    "That command needs --scenario FILE, with a file that has this scenario as a top-level variable."
+)
 
 
 class _Final(BaseException):
@@ -57,7 +63,9 @@ class LiveTarget:
         self._held = ExitStack()
         self._started: tuple[Worker, Job, Records] | None = None
         self._explained: dict[Hashable, str] = {}
-        self.in_test_case = False
+        self.in_test_case, self.placer = False, Placer()
+        self.known: set[str] = set()
+        """The records whose failures the examples have met."""
 
     def bench(self) -> Bench:
         worker, job, _ = self._started or self._start()
@@ -65,7 +73,7 @@ class LiveTarget:
 
     def close(self) -> None:
         atexit.unregister(self.close)
-        self._started, self._explained = None, {}
+        self._started, self._explained, self.known = None, {}, set()
         self._held.close()
 
     def explain(self, sighting: Sighting) -> str:
@@ -75,10 +83,13 @@ class LiveTarget:
         if sighting.kind() not in self._explained:
             result, lines = blank_result(job), list[str]()
             out = Output(None, tell=lines.extend)
-            findings = confirm(self.bench(), [sighting], records, records.open()).findings
-            for finding in findings:
+            confirmed = confirm(self.bench(), [sighting], records, records.open())
+            self.known.update(name for name, _ in confirmed.known)
+            for finding in confirmed.findings:
                 out.save_finding(result, finding)
                 lines += text.finding_lines(result, finding, out.command_for(result, finding))
+                if finding.file and not _can_be_found(job.source):
+                    lines.append(NOT_IN_A_FILE)
             self._explained[sighting.kind()] = text.printable("\n".join(lines))
         return self._explained[sighting.kind()]
 
@@ -105,7 +116,7 @@ class ScenarioMachine(Machine):
 
     def __init_subclass__(cls, **arguments: Any) -> None:
         super().__init_subclass__(**arguments)
-        inherited = cls.TestCase.settings if "live" in dir(cls) else DEFAULTS
+        inherited = cls.TestCase.settings if "live" in dir(cls) else _default_settings()
         members = {"machine": cls, "settings": inherited, "__module__": cls.__module__}
         cls.TestCase = type(f"{cls.__name__}.TestCase", (_TestCase,), members)
 
@@ -142,9 +153,11 @@ class ScenarioMachine(Machine):
 
     def open_walk(self, start: int, calm: int, due: int) -> Walk:
         bench = self.live.bench()
-        # A walk shares nothing with the last one, so that Hypothesis can run it again.
         kinds = ["", *(kind for kind in KINDS if kind in bench.job.faults and kind != LOST_RESPONSE)]
-        return Walk(bench, Aim(start, True, calm % (MOST_CALM + 1), kinds[due % len(kinds)]))
+        # Hypothesis favours small numbers, which would give most walks the same aim.
+        random = Random(repr((start, calm, due)))
+        aim = Aim(start, True, random.choice(CALM), random.choice(kinds))
+        return Walk(bench, aim, self.live.placer)
 
     def move(self, how: Callable[[Walk], object]) -> None:
         # A walk that has just been opened may have failed in its set-up.
@@ -202,6 +215,10 @@ class _TestCase(unittest.TestCase):
         except _Final as final:
             assert final.__cause__
             raise final.__cause__.with_traceback(None) from None
+        except Unsatisfiable:
+            if not live.known:
+                raise
+            self.skipTest(f"every example met a known finding: {', '.join(sorted(live.known))}")
         finally:
             live.in_test_case = False
             live.close()
@@ -217,6 +234,18 @@ def machine_for(scenario: Scenario, backend: str) -> type[ScenarioMachine]:
     machine = with_rules(ScenarioMachine, model, verbs, scenario.faults)
     machine.live = LiveTarget(scenario, backend)
     return machine
+
+
+def _default_settings() -> settings:
+    """The user's profile. Where that leaves Hypothesis's own length, real steps are too slow for it."""
+    length = settings().stateful_step_count
+    is_usual = length == settings.get_profile("default").stateful_step_count
+    return settings(stateful_step_count=STEPS if is_usual else length, deadline=None)
+
+
+def _can_be_found(source: catalog.Source) -> bool:
+    named = (*catalog.own(load_settings()), *catalog.bundled())
+    return bool(source.file) or any(each.name == source.name for each in named)
 
 
 def _source_of(scenario: Scenario) -> catalog.Source:

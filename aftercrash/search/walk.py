@@ -21,6 +21,7 @@ from aftercrash.traces.trace import (
     RESTART,
     RETRY,
     Fault,
+    Point,
     Step,
     Trace,
 )
@@ -72,10 +73,39 @@ class Kind(NamedTuple):
     drawn: bool
 
 
+class Placer:
+    """Puts each fault at a point that the walks have tried least.
+
+    Hypothesis may run an example again, so the same choice after the same steps always gets the same fault.
+    """
+
+    def __init__(self) -> None:
+        self._tried: Counter[tuple[str, str, Point]] = Counter()
+        self._placed: dict[Hashable, Fault] = {}
+
+    def place(self, before: Trace, name: str, passed: Sequence[Passed], choice: Choice) -> Fault | None:
+        fitting = [each for each in passed if KINDS[name].fits(each.point)]
+        if name == LOST_RESPONSE:
+            fitting = [each for each in fitting if each.point.on_wire] or fitting
+        if not fitting:
+            return None
+        verb, key = fitting[0].call.verb, (before, fitting[0].call, name, choice)
+        if key not in self._placed:
+            least = min(self._tried[verb, name, each.point] for each in fitting)
+            fitting = [each for each in fitting if self._tried[verb, name, each.point] == least]
+            if choice.after_a_write and name != LOST_RESPONSE:
+                fitting = [each for each in fitting if each.after] or fitting
+            point = _pick(fitting, choice.point).point
+            self._tried[verb, name, point] += 1
+            self._placed[key] = _pick(_forms(name, point), choice.form)
+        return self._placed[key]
+
+
 class Walk:
-    def __init__(self, bench: Bench, aim: Aim, faulted: Counter[Kind] | None = None) -> None:
+    def __init__(self, bench: Bench, aim: Aim, placer: Placer, faulted: Counter[Kind] | None = None) -> None:
         """`faulted` counts the faults that each kind of writing step has met. Walks may share it."""
         self._bench, self._watched, self._calm, self.due = bench, aim.watched, aim.calm, aim.due
+        self._placer = placer
         self._faulted = Counter() if faulted is None else faulted
         self._injected = self._held_for = 0
         self._restarted = False
@@ -187,7 +217,7 @@ class Walk:
         before, self.execution.notes_points = self.execution.timeline.trace, True
         record = self.step(Step(action))
         self.execution.notes_points = False
-        if record.failure or not (fault := _placed(name, record.own_points(), choice)):
+        if record.failure or not (fault := self._placer.place(before, name, record.own_points(), choice)):
             return
         self.execution = self._replay(before)
         if not self.execution.failure and self.step(Step(action, fault)).fault:
@@ -200,20 +230,12 @@ class Walk:
         return execution
 
 
-def _placed(name: str, passed: Sequence[Passed], choice: Choice) -> Fault | None:
-    """A fault at one of a step's points."""
-    fitting = [each for each in passed if KINDS[name].fits(each.point)]
-    if name == LOST_RESPONSE:
-        fitting = [each for each in fitting if each.point.on_wire] or fitting
-    elif choice.after_a_write:
-        fitting = [each for each in fitting if each.after] or fitting
-    if not fitting:
-        return None
-    forms = KINDS[name].at(_pick(fitting, choice.point).point)
+def _forms(name: str, point: Point) -> list[Fault]:
+    forms = KINDS[name].at(point)
     if name == CRASH:
         # Most crashes take every process.
         forms += 3 * [each for each in forms if each.how != CALLER_ONLY]
-    return _pick(forms, choice.form)
+    return forms
 
 
 def _with_values(action: Action, values: Mapping[str, Any]) -> Action:

@@ -19,7 +19,7 @@ from aftercrash.execute.bench import Bench
 from aftercrash.search.machine import Machine, with_rules
 from aftercrash.search.policy import Policy
 from aftercrash.search.trials import Unit
-from aftercrash.search.walk import Aim, Kind, Walk
+from aftercrash.search.walk import Aim, Kind, Placer, Walk
 from aftercrash.traces.trace import LOST_RESPONSE
 
 MOST_TRIES = 4
@@ -40,6 +40,7 @@ class Errand(NamedTuple):
     hurried: bool
     """The fault that is due comes at the first step that writes."""
     faulted: Counter[Kind]
+    placer: Placer
     walks: list[Walk]
 
 
@@ -52,7 +53,8 @@ class SearchMachine(Machine):
         errand = self.errand
         start = errand.starts[start % len(errand.starts)]
         aim = Aim(start, bool(errand.due), 0 if errand.hurried else calm % (MOST_CALM + 1), errand.due)
-        errand.walks.append(walk := Walk(errand.bench, aim, None if errand.hurried else errand.faulted))
+        walk = Walk(errand.bench, aim, errand.placer, None if errand.hurried else errand.faulted)
+        errand.walks.append(walk)
         return walk
 
     def move(self, how: Callable[[Walk], object]) -> None:
@@ -104,10 +106,10 @@ def run_walks(bench: Bench, unit: Unit) -> None:
     )
     kinds = faults if any(unit.walks) else [kind for kind in faults if kind == LOST_RESPONSE]
     machine = with_rules(SearchMachine, bench.model, unit.verbs, kinds)
-    faulted: Counter[Kind] = Counter()
+    faulted, placer = Counter[Kind](), Placer()
     for due in unit.walks:
         for tried in range(MOST_TRIES):
-            machine.errand = errand = Errand(bench, unit.starts, due, tried > 0, faulted, [])
+            machine.errand = errand = Errand(bench, unit.starts, due, tried > 0, faulted, placer, [])
             _run(seed(random.getrandbits(32))(machine), one_walk)
             if bench.must_stop() or any(not each.due or each.execution.failure for each in errand.walks):
                 break

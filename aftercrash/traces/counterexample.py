@@ -13,13 +13,15 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, m
 from aftercrash.api.contract import Action
 from aftercrash.api.scenario import FAULTS
 from aftercrash.errors import HarnessError
-from aftercrash.traces.failure import Fired, Key, Sighting, without_prose
+from aftercrash.traces.failure import WHOLE, Fired, Key, Sighting, without_prose
 from aftercrash.traces.trace import (
     CLOCK_MOVES,
     CONTINUE,
+    CRASH,
     FORMS,
     IO_ERROR,
     LEASE_EXPIRY,
+    PAUSE,
     POWER_LOSS,
     REPLY,
     RESTART,
@@ -140,6 +142,13 @@ class Signature(Strict):
     def fired(self) -> list[Fired]:
         return [Fired.parse(text) for text in self.faults]
 
+    def as_crash(self) -> Signature:
+        """A hold that shows a half-done step shows what a crash at the same place would leave."""
+        faults = self.fired()
+        if self.property != WHOLE.name or [each[:2] for each in faults] != [(PAUSE, self.action)]:
+            return self
+        return self.model_copy(update={"faults": (str(faults[0]._replace(kind=CRASH)),)})
+
 
 class Counterexample(Strict):
     format: Literal[1]
@@ -201,6 +210,9 @@ class Counterexample(Strict):
 
     def describes(self, seen: Signature) -> bool:
         """Whether a failure of any trace is the one that it records."""
+        return self._has_signature(seen) or self._has_signature(seen.as_crash())
+
+    def _has_signature(self, seen: Signature) -> bool:
         moves = [text for text in seen.faults if text.startswith(LEASE_EXPIRY)]
         others = [text for text in seen.faults if text not in moves]
         sides: list[set[str]] = []

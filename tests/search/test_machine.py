@@ -135,6 +135,41 @@ def test_a_known_failure_does_not_fail_a_test_case(tmp_path):
     assert run_pytest(tmp_path, text).returncode == 0
 
 
+def test_a_test_case_that_meets_only_a_known_failure_is_skipped_and_names_it(tmp_path):
+    text = """
+@settings(max_examples=3)
+class Mine(machine("cuts-pages")):
+    @invariant()
+    def write_a_page(self):
+        self.step(Action("write", "a", note="x" * 5000))
+
+TestMine = Mine.TestCase
+"""
+    run_pytest(tmp_path, text)
+    record = next(tmp_path.glob("out/counterexamples/*.json")).read_text().replace('"new"', '"open"')
+    (tmp_path / "counterexamples").mkdir()
+    (tmp_path / "counterexamples/cut.json").write_text(record)
+    ran = run_pytest(tmp_path, text, "-rs")
+    assert ran.returncode == 0 and "every example met a known finding: cut" in ran.stdout, ran.stdout
+
+
+def test_a_users_profile_applies(tmp_path):
+    text = """
+settings.register_profile("mine", max_examples=3, stateful_step_count=2)
+settings.load_profile("mine")
+
+def test_settings():
+    chosen = machine("sound").TestCase.settings
+    assert (chosen.max_examples, chosen.stateful_step_count) == (3, 2)
+"""
+    assert run_pytest(tmp_path, text).returncode == 0
+
+
+def test_a_scenario_that_replay_cannot_find_is_said_to_be_so(tmp_path):
+    text = "import dataclasses\nTestDesk = dataclasses.replace(vars(desk)['cuts-pages']).machine().TestCase"
+    assert "That command needs --scenario FILE" in run_pytest(tmp_path, text).stdout
+
+
 def test_a_flaky_target_does_not_make_the_draws_flaky(tmp_path):
     ran = run_pytest(tmp_path, "TestDesk = machine('jitters').TestCase")
     assert ran.returncode == 1 and "a note is kept whole" in ran.stdout and "Flaky" not in ran.stdout
