@@ -88,11 +88,12 @@ def _project(folder: Path, scale: int) -> dict[str, Callable[[], int]]:
     def cli(code: int, words: str) -> Callable[[], int]:
         return command(folder, code, "aftercrash", *words.split())
 
-    cli(0, f"run --shard 1/{10 * scale} -j 1 --out parts/1")()
-    report = json.loads((folder / "parts/1/report.json").read_text())
-    for number in range(2, 10 * scale + 1):
-        report["results"][0]["shard"][0] = number
-        (part := folder / f"parts/{number}").mkdir()
+    # One real shard, which is large enough to have crashed the target, stands for all of them.
+    cli(0, "run --shard 1/3 -j 1 --out part")()
+    report = json.loads((folder / "part/report.json").read_text())
+    for number in range(1, 10 * scale + 1):
+        report["results"][0]["shard"] = [number, 10 * scale]
+        (part := folder / f"parts/{number}").mkdir(parents=True)
         (part / "report.json").write_text(json.dumps(report))
     steps, plugin = f"{count**2} writing steps", ("--aftercrash", "bank.pay", "--aftercrash-jobs", "1")
     return {
