@@ -10,6 +10,7 @@ import re
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import pairwise
 from random import Random
+from typing import NamedTuple
 
 from aftercrash.execute.faults import faults_at
 from aftercrash.search.survey import Kind, Leftover
@@ -28,6 +29,15 @@ from aftercrash.traces.trace import (
 
 LOOKS = re.compile(r"^(SELECT|SHOW|SET|BEGIN|COMMIT|ROLLBACK| of)")
 """Names of statements that most often write nothing, the empty one among them. They are cut too, but last."""
+
+
+class Images(NamedTuple):
+    """The trials of one kind's images, the most telling first."""
+
+    new_places: list[Trial]
+    other_classes: list[Trial]
+    variants: list[Trial]
+    """Those that differ from another only in scratch files, or in SQLite's log."""
 
 
 def by_path(kinds: Sequence[Kind]) -> list[Kind]:
@@ -127,28 +137,40 @@ def _images(kinds: Sequence[Kind], name: str, random: Random) -> list[Trial]:
     So the places in each verb's longest path come first, and then the places that only other paths have. After those
     come the other classes of each write path, the other kinds and the scratch files, in turn.
     """
-    paths, seen = {id(kind) for kind in by_path(kinds)}, set[Hashable]()
-    by_size = sorted(by_path(kinds), key=lambda kind: -kind.classes)
+    paths = by_path(kinds)
+    by_size = sorted(paths, key=lambda kind: -kind.classes)
     longest = {id(kind) for kind in firsts((kind.verb, kind) for kind in by_size)}
-    first, second, main, again, scratch = (list[list[Trial]]() for _ in range(5))
-    for kind in sorted(kinds, key=lambda kind: id(kind) not in longest):
-        novel, classes, variants = (list[Trial]() for _ in range(3))
-        for left, opens_class in _ranked(kind, name, random):
-            trial = Trial(CRASHES, kind.case, (Step(kind.case.action, left.fault),), by_image=True)
-            # Until the readback has changed, any step's scratch files are the same obstacle.
-            variant = (left.scratch, kind.verb if left.shown else "")
-            place = (kind.verb, left.fault.how, left.fault.after, left.shown)
-            if opens_class and (left.group or id(kind) in paths) and (kind.writes or kind.case.writes):
-                (classes if place in seen or not left.group else novel).append(trial)
-                seen.add(place)
-            elif variant not in seen or (id(kind) in paths and left.needs_repair):
-                variants.append(trial)
-            seen.add(variant)
-        (first if id(kind) in longest else second).append(novel)
-        (main if id(kind) in paths else again).append(classes)
-        scratch.append(variants)
-    rest = in_turn([in_turn(main), in_turn([in_turn(again), in_turn(scratch)])])
-    return [*in_turn(first), *in_turn(second), *rest]
+    own_path, seen = set(map(id, paths)), set[Hashable]()
+    images = {
+        id(kind): _sorted_images(kind, name, id(kind) in own_path, seen, random)
+        for kind in sorted(kinds, key=lambda kind: id(kind) not in longest)
+    }
+    first = in_turn(each.new_places for key, each in images.items() if key in longest)
+    second = in_turn(each.new_places for key, each in images.items() if key not in longest)
+    of_paths = in_turn(each.other_classes for key, each in images.items() if key in own_path)
+    of_other_kinds = in_turn(each.other_classes for key, each in images.items() if key not in own_path)
+    scratch = in_turn(each.variants for each in images.values())
+    return [*first, *second, *in_turn([of_paths, in_turn([of_other_kinds, scratch])])]
+
+
+def _sorted_images(kind: Kind, name: str, has_own_path: bool, seen: set[Hashable], random: Random) -> Images:
+    """`seen` holds the places and the sets of scratch files of earlier kinds, and gets this one's."""
+    images = Images([], [], [])
+    for left, opens_class in _ranked(kind, name, random):
+        trial = Trial(CRASHES, kind.case, (Step(kind.case.action, left.fault),), by_image=True)
+        # Until the readback has changed, any step's scratch files are the same obstacle.
+        variant = (left.scratch, kind.verb if left.shown else "")
+        place = (kind.verb, left.fault.how, left.fault.after, left.shown)
+        if opens_class and (left.group or has_own_path) and (kind.writes or kind.case.writes):
+            if left.group and place not in seen:
+                images.new_places.append(trial)
+            else:
+                images.other_classes.append(trial)
+            seen.add(place)
+        elif variant not in seen or (has_own_path and left.needs_repair):
+            images.variants.append(trial)
+        seen.add(variant)
+    return images
 
 
 def _ranked(kind: Kind, name: str, random: Random) -> Iterator[tuple[Leftover, bool]]:

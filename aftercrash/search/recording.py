@@ -35,7 +35,6 @@ class Recorder:
 
     def __init__(self, bench: Bench) -> None:
         self._bench, self._sandbox, self._counts = bench, bench.sandbox, bench.counts
-        self.notes_touched = False
         self._execution: Execution | None = None
         self._stands_at: Trace | None = None
         self._unread: tuple[Image, dict[str, Any], Any] | None = None
@@ -43,7 +42,12 @@ class Recorder:
         """Of the last case's own step, or None if a failure barred the way to it."""
 
     def record(
-        self, case: Case, power: bool = False, bare: bool = False, only_points: bool = False
+        self,
+        case: Case,
+        power: bool = False,
+        bare: bool = False,
+        only_points: bool = False,
+        notes_touched: bool = False,
     ) -> Recording | None:
         """With `bare`, the target is not taken over from the last case."""
         way, self.last = case.trace_before(), None
@@ -56,7 +60,7 @@ class Recorder:
             return None
         sandbox, job = self._sandbox, self._bench.job
         before, images = execution.copy(), CrashImages(sandbox, power, only_points)
-        first = sandbox.capture() if self.notes_touched or not self._counts.changes_read_from_store else None
+        first = sandbox.capture() if notes_touched or not self._counts.changes_read_from_store else None
         record = execution.step(Step(case.action), images if sandbox.watched else None)
         self.last = record
         if record.failure:
@@ -73,7 +77,7 @@ class Recorder:
         changed = execution.judge.oracle.candidates != before.judge.oracle.candidates
         self._stands_at = way.then(Step(case.action)) if changed or case.action.verb == "clock" else way
         later = after_reply(sandbox) if power else {}
-        touched = self._touched_since(first) if first and self.notes_touched else frozenset()
+        touched = self._touched_since(first) if first and notes_touched else frozenset()
         return Recording(before, execution.copy(), images, later, before.timeline.trace == way, touched)
 
     def end(self) -> None:

@@ -103,16 +103,14 @@ class Survey:
         """
         bench, recorder, kinds = self._bench, self._recorder, list[Kind]()
         alike: dict[Hashable, list[Case]] = defaultdict(list)
-        recorder.notes_touched = True
         for trial in self._trials:
             if bench.must_stop():
                 break
-            case, recording = trial.case, recorder.record(trial.case)
+            case, recording = trial.case, recorder.record(trial.case, notes_touched=True)
             self._count(trial)
             if recording and case.action.verb != "clock" and bench.scenario.faults_reach(case.action.verb):
                 alike[case.action.verb, case.writes, case.atomic_steps, recording.touched].append(case)
         recorder.end()
-        recorder.notes_touched = False
         for cases in alike.values():
             if bench.must_stop():
                 break
